@@ -1,0 +1,40 @@
+"""Derive, check and simulate the Gaussian process limit of wide neural networks.
+
+Names load on first use, so that a small Gram matrix imports neither SymPy nor Numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Activation": "model.activation",
+    "Estimate": "model.estimate",
+    "InputError": "model.errors",
+    "cov": "model.symbols",
+    "var1": "model.symbols",
+    "var2": "model.symbols",
+    "x": "model.symbols",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from nngpverify.model.activation import Activation as Activation
+    from nngpverify.model.errors import InputError as InputError
+    from nngpverify.model.estimate import Estimate as Estimate
+    from nngpverify.model.symbols import cov as cov
+    from nngpverify.model.symbols import var1 as var1
+    from nngpverify.model.symbols import var2 as var2
+    from nngpverify.model.symbols import x as x
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nngpverify' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"nngpverify.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

@@ -1,0 +1,1 @@
+"""From a derived expression to a stable form, and from that to source code."""

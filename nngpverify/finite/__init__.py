@@ -1,0 +1,1 @@
+"""The third witness: simulated networks of finite width."""

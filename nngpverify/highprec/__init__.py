@@ -1,0 +1,1 @@
+"""The second witness: integration of the definition in mpmath and Arb."""

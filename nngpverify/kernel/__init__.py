@@ -1,0 +1,1 @@
+"""The public Kernel: a small face over derivation, evaluation and code generation."""

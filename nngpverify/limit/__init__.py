@@ -1,0 +1,1 @@
+"""The infinite-width limit: Gram matrices, the delta method and posteriors."""

@@ -1,0 +1,84 @@
+"""A network as a frozen tuple of layers: one description for the limit and the finite network."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from nngpverify.model.activation import Activation, as_activation
+from nngpverify.model.errors import InputError, quoted
+from nngpverify.model.limits import MAX_DEPTH, whole_number
+
+
+@dataclass(frozen=True)
+class Dense:
+    """z -> W s(z) + b, with Var W = weight_var / fan-in. The first layer has no activation."""
+
+    activation: Activation | None
+    weight_var: float
+    bias_var: float
+    weights: Any = "gaussian"
+
+
+@dataclass(frozen=True)
+class Network:
+    """`layers[l]` makes the pre-activations z^(l+1), so there are depth + 1 of them."""
+
+    layers: tuple[Dense, ...]
+
+    @property
+    def depth(self) -> int:
+        return len(self.layers) - 1
+
+    @property
+    def activations(self) -> tuple[Activation, ...]:
+        return tuple(layer.activation for layer in self.layers if layer.activation is not None)
+
+
+def dense_layers(
+    depth: Any, activation: Any, weight_var: Any, bias_var: Any, weights: Any
+) -> tuple[Dense, ...]:
+    """The layers of a fully connected network, from one value or one per layer of each setting."""
+    depth = whole_number("depth", depth, least=0, most=MAX_DEPTH)
+    activations = [
+        as_activation(value).require_values()
+        for value in per_layer("activation", activation, depth)
+    ]
+    return tuple(
+        map(
+            Dense,
+            [None, *activations],
+            [_variance("weight_var", v) for v in per_layer("weight_var", weight_var, depth + 1)],
+            [_variance("bias_var", v) for v in per_layer("bias_var", bias_var, depth + 1)],
+            per_layer("weights", weights, depth + 1),
+        )
+    )
+
+
+def per_layer(name: str, value: Any, count: int) -> list[Any]:
+    """One value for all layers, or a list with one for each."""
+    is_list = isinstance(value, Sequence) and not isinstance(value, str)
+    if not (is_list or (isinstance(value, np.ndarray) and value.ndim)):
+        return [value] * count
+    if len(value) != count:
+        raise InputError(
+            f"{name} has {len(value)} entries, but this network needs {count}, or a single value."
+        )
+    return list(value)
+
+
+def require_network(net: object) -> Network:
+    if not isinstance(net, Network):
+        raise InputError(
+            f"Expected a network, such as MLP(depth=3, activation='relu'); got {quoted(net)}."
+        )
+    return net
+
+
+def _variance(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(f"{name} must be a finite number, 0 or more; got {quoted(value)}.")
+    return float(value)

@@ -1,0 +1,1 @@
+"""The public networks: small faces over the limit."""

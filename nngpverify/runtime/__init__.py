@@ -1,0 +1,1 @@
+"""Plumbing for speed: worker threads, and a cache of compiled loops."""

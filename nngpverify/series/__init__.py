@@ -1,0 +1,1 @@
+"""Float64 series and quadrature, for kernels with no usable closed form."""
