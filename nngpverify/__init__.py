@@ -12,6 +12,7 @@ _HOMES = {
     "Activation": "model.activation",
     "Estimate": "model.estimate",
     "InputError": "model.errors",
+    "Report": "report.report",
     "cov": "model.symbols",
     "var1": "model.symbols",
     "var2": "model.symbols",
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from nngpverify.model.symbols import var1 as var1
     from nngpverify.model.symbols import var2 as var2
     from nngpverify.model.symbols import x as x
+    from nngpverify.report.report import Report as Report
 
 
 def __getattr__(name: str) -> Any:
