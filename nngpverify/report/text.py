@@ -101,7 +101,9 @@ def _table(table: Table) -> Iterator[RenderableType]:
         longest = max(map(cell_len, [*unbroken, *header.plain.split(), " "]))
         least.append(min(longest, _LONGEST_UNBROKEN))
         most.append(max(map(cell_len, [*texts, header.plain, " "])))
-    for panel in _panels(least):
+    for index, panel in enumerate(_panels(least)):
+        if index:
+            yield Text()
         grid = rich_table.Table(
             box=_RULED, show_edge=False, padding=(0, 0, 0, _GAP - 1), pad_edge=False
         )

@@ -11,6 +11,8 @@ import numpy as np
 from nngpverify.model.estimate import Estimate
 from nngpverify.report.data import Findings, Table
 
+NO_MATPLOTLIB = "Plots need Matplotlib, the `plot` extra: pip install matplotlib"
+
 _MOST_DIGITS = 17
 _LONGEST_LIST = 32
 _EVIDENCE = {
