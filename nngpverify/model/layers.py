@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from nngpverify.model.activation import Activation, as_activation
+from nngpverify.model.distributions import as_law
 from nngpverify.model.errors import InputError, quoted
+from nngpverify.model.laws import GAUSSIAN, Law
 from nngpverify.model.limits import MAX_DEPTH, whole_number
 
 
@@ -20,7 +22,15 @@ class Dense:
     activation: Activation | None
     weight_var: float
     bias_var: float
-    weights: Any = "gaussian"
+    weights: Law = GAUSSIAN
+    biases: Law = GAUSSIAN
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether z is Gaussian, given the layer before."""
+        return (self.weights.is_gaussian or not self.weight_var) and (
+            self.biases.is_gaussian or not self.bias_var
+        )
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,12 @@ class Network:
 
 
 def dense_layers(
-    depth: Any, activation: Any, weight_var: Any, bias_var: Any, weights: Any
+    depth: Any,
+    activation: Any,
+    weight_var: Any,
+    bias_var: Any,
+    weights: Any = "gaussian",
+    biases: Any = "gaussian",
 ) -> tuple[Dense, ...]:
     """The layers of a fully connected network, from one value or one per layer of each setting."""
     depth = whole_number("depth", depth, least=0, most=MAX_DEPTH)
@@ -53,7 +68,8 @@ def dense_layers(
             [None, *activations],
             [_variance("weight_var", v) for v in per_layer("weight_var", weight_var, depth + 1)],
             [_variance("bias_var", v) for v in per_layer("bias_var", bias_var, depth + 1)],
-            per_layer("weights", weights, depth + 1),
+            _laws("weights", weights, depth + 1),
+            _laws("biases", biases, depth + 1),
         )
     )
 
@@ -82,3 +98,10 @@ def _variance(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise InputError(f"{name} must be a finite number, 0 or more; got {quoted(value)}.")
     return float(value)
+
+
+def _laws(name: str, value: Any, count: int) -> list[Law]:
+    given = per_layer(name, value, count)
+    distinct = {id(entry): entry for entry in given}  # SciPy is slow to give moments
+    laws = {key: as_law(entry, name) for key, entry in distinct.items()}
+    return [laws[id(entry)] for entry in given]
