@@ -7,7 +7,7 @@ import difflib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -137,6 +137,10 @@ class Activation:
         given = ", ".join(f"{name} = {value}" for name, value in values.items())
         return Activation(substituted(self.expr, values), name=f"{self.name} with {given}")
 
+    def power(self, exponent: int) -> Activation:
+        """s(x)^exponent. Power 0 is the constant 1, which turns a kernel into a mean."""
+        return self if exponent == 1 else _power(self, exponent)
+
     def __call__(self, points: Any) -> Array:
         """s on a float64 array, from the definition."""
         return self._float_function(points)
@@ -179,6 +183,21 @@ def as_activation(value: ActivationLike, assume: Mapping[str, str] | None = None
 @lru_cache(maxsize=256)
 def _from_text(text: str) -> Activation:
     return Activation(text)
+
+
+@lru_cache(maxsize=256)
+def _power(base: Activation, exponent: int) -> Activation:
+    name = f"({base.name})^{exponent}"
+    if base.function is not None and exponent:
+        return Activation(partial(_raised, base, exponent), kinks=base.kinks, name=name)
+    power = Activation("identity", name=name)  # the expression is set below, and may lack x
+    power.builtin = None
+    power.expr = base.expr**exponent if exponent else power.expr**0
+    return power
+
+
+def _raised(base: Activation, exponent: int, points: Any) -> Any:
+    return (base if isinstance(points, np.ndarray) else base.function)(points) ** exponent
 
 
 def _builtin(text: str) -> tuple[str, Fraction | None] | None:

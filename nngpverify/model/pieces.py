@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import sympy
@@ -120,7 +121,7 @@ def _smooth_spans(expr: sympy.Expr, low: sympy.Expr, high: sympy.Expr) -> list[S
     cuts = ordered(p for g in _switching(switch) for p in roots_between(g, low, high))
     ends = (low, *cuts, high)
     spans: list[Span] = []
-    for left, right in zip(ends, ends[1:], strict=False):
+    for left, right in pairwise(ends):
         chosen = expr.xreplace({switch: _branch(switch, left, right)})
         spans += _smooth_spans(chosen, left, right)
         _limit_breaks(len(spans) // 4)

@@ -65,7 +65,7 @@ def float_points(var1: Any, var2: Any, cov: Any) -> tuple[Array, Array, Array]:
 def _exact(value: Any, name: str, outward: int) -> Fraction:
     if hasattr(value, "_mpf_") and value._mpf_[3] >= 0:  # finite, from mpmath or SymPy
         sign, mantissa, exponent, _ = value._mpf_
-        return (-1) ** int(sign) * int(mantissa) * Fraction(2) ** int(exponent)
+        return int(-mantissa if sign else mantissa) * Fraction(2) ** int(exponent)
     if isinstance(value, int | Fraction):
         return Fraction(value)
     if isinstance(value, str) or hasattr(value, "free_symbols"):

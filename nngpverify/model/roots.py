@@ -49,8 +49,13 @@ def sign_of(value: sympy.Expr) -> int:
 
 def ordered(points: Any) -> list[sympy.Expr]:
     """Distinct points in increasing order."""
-    rising = sorted(set(points), key=cmp_to_key(lambda a, b: sign_of(a - b)))
+    distinct: set[sympy.Expr] = set(points)
+    rising = sorted(distinct, key=cmp_to_key(_compare))
     return [p for i, p in enumerate(rising) if i == 0 or sign_of(p - rising[i - 1])]
+
+
+def _compare(first: sympy.Expr, second: sympy.Expr) -> int:
+    return sign_of(first - second)
 
 
 def roots_between(function: sympy.Expr, low: sympy.Expr, high: sympy.Expr) -> list[sympy.Expr]:
