@@ -14,6 +14,8 @@ _HOMES = {
     "InputError": "model.errors",
     "Report": "report.report",
     "cov": "model.symbols",
+    "enclose": "highprec.reference",
+    "reference": "highprec.reference",
     "var1": "model.symbols",
     "var2": "model.symbols",
     "x": "model.symbols",
@@ -21,6 +23,8 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from nngpverify.highprec.reference import enclose as enclose
+    from nngpverify.highprec.reference import reference as reference
     from nngpverify.model.activation import Activation as Activation
     from nngpverify.model.errors import InputError as InputError
     from nngpverify.model.estimate import Estimate as Estimate

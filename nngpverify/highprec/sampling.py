@@ -1,0 +1,162 @@
+"""A Python function as a curve: interpolated between its kinks, to a measured error."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import mpmath
+from flint import arb, arb_poly, ctx
+
+from nngpverify.highprec.asymptotics import Order
+from nngpverify.highprec.balls import size, spend, within
+from nngpverify.highprec.chebyshev import chebyshev_series, monomial_form
+from nngpverify.highprec.curve import Curve
+from nngpverify.highprec.legendre import Integrand
+from nngpverify.model.activation import Activation
+from nngpverify.model.errors import AccuracyError, InputError, quoted
+
+FLOAT_DIGITS = 12  # what can be asked of a function that computes in float64
+_FLOAT_BITS = 50
+_MAX_SPANS = 2000
+_MAX_DEVIATIONS = 4096
+
+
+def is_float_only(activation: Activation) -> bool:
+    """Whether this is a Python function that does not follow the precision of mpmath numbers."""
+    if activation.function is None:
+        return False
+
+    def slope(point: float, step: float) -> Any:
+        values = [activation.function(mpmath.mpf(point) / 3 + k * step) for k in (-1, 1)]
+        return (mpmath.mpf(values[1]) - values[0]) / (2 * step)
+
+    try:
+        with mpmath.workprec(300):  # float64 cannot see a step of 2^-100
+            return any(
+                abs(slope(point, 2.0**-100) - (coarse := slope(point, 2.0**-30)))
+                > 1e-9 * abs(coarse) + 1e-40
+                for point in (-19.1, -5.3, -2.2, -0.7, -0.1, 0.1, 0.8, 2.3, 5.2, 19.3)
+            )
+    except Exception:  # it wants floats or arrays; if it fails on those too, that is reported
+        return True
+
+
+def sampler(activation: Activation) -> Callable[[arb], arb]:
+    """The function on the centres of balls."""
+    float_only = is_float_only(activation)
+
+    def sample(point: arb) -> arb:
+        if float_only:
+            value = arb(float(activation(float(point))))
+        else:
+            spend(10)
+            with mpmath.workprec(ctx.prec):  # the function calls mpmath.tanh and its like
+                try:
+                    mantissa, exponent = point.mid().man_exp()
+                    value = arb(
+                        mpmath.mpf(activation.function(mpmath.mpf((int(mantissa), int(exponent)))))
+                    )
+                except Exception as error:
+                    raise InputError(
+                        f"The activation {activation.name} raised {quoted(error, 120)} at "
+                        f"x = {float(point):g}. It must map every real number to a real number."
+                    ) from error
+        if not value.is_finite():
+            raise InputError(
+                f"The activation {activation.name} is not finite at x = {float(point):g}."
+            )
+        return value + within(abs(value) * 2.0**-52) if float_only else value
+
+    return sample
+
+
+@lru_cache(maxsize=16)
+def sampled_curve(activation: Activation, variance: Any, bits: int, precision: int) -> Curve:
+    """The function wherever it matters at this variance, with its error in the radii."""
+    sample, deviation = sampler(activation), size(arb(variance.numerator) / variance.denominator)
+    deviation = size(deviation.sqrt())
+    float_only = is_float_only(activation)
+    degree = 24 if float_only else bits // 2 + 8
+    accuracy = arb(2) ** -(_FLOAT_BITS if float_only else bits)
+
+    def weight(y: arb) -> arb:
+        return (-((y.abs_lower() / deviation) ** 2) / 4).exp()
+
+    kinks = [arb(kink) for kink in activation.kinks]
+    reach, scale = _extent(sample, weight, deviation, kinks, accuracy)
+    # Cuts at every scale down to 1 keep a narrow feature at the origin from hiding between nodes.
+    scales = [arb(16) ** n for n in range(math.ceil(float(reach.log()) / math.log(16)))]
+    cuts = {-reach, reach, arb(0), *kinks, *scales, *(-cut for cut in scales)}
+    ends = sorted(cut for cut in cuts if abs(cut) <= reach)
+    waiting, spans, largest = list(zip(ends, ends[1:], strict=False)), [], arb(0)
+    while waiting:
+        low, high = waiting.pop()
+        centre, half = ((low + high) / 2).mid(), (high - low) / 2
+        series = chebyshev_series(sample, centre, half, degree)
+        height = sum(map(size, series))
+        error = 2 * sum(size(c.mid()) for c in series[-4:])
+        error = size(error + _miss_at_ends(sample, series, centre, half, accuracy))
+        share = weight(low.union(high)) * (8 * half / deviation).min(1)
+        if error * share <= accuracy * scale or error <= 4 * accuracy * height:
+            error += series[0].rad()
+            with ctx.workprec(precision + 2 * degree):
+                polynomial = monomial_form([c.mid() for c in series])
+            spans.append(_span(polynomial, low, high, error, height))
+            largest = max(largest, size(height + error))
+        elif len(spans) + len(waiting) < _MAX_SPANS and low < centre < high:
+            waiting += [(low, centre), (centre, high)]
+        else:
+            raise AccuracyError(
+                f"{activation.name} is too rough or too noisy near x = {float(centre):g} for this "
+                "many digits. Declare its kinks with Activation(function, kinks=[...]), or give "
+                "it as a formula."
+            )
+    return Curve(spans, None, lambda: [Order(largest)])
+
+
+def _miss_at_ends(
+    sample: Callable[[arb], arb], series: list[arb], centre: arb, half: arb, accuracy: arb
+) -> arb:
+    """A kink that nobody declared may lie between the last node and the end."""
+    misses = []
+    for t in (1 - 64 * accuracy, 64 * accuracy - 1):
+        fitted = sum(c * t.chebyshev_t(k) for k, c in enumerate(series))
+        misses.append((sample(centre + half * t) - fitted).abs_lower())
+    return max(misses)
+
+
+def _extent(
+    sample: Callable[[arb], arb],
+    weight: Callable[[arb], arb],
+    deviation: arb,
+    kinks: list[arb],
+    accuracy: arb,
+) -> tuple[arb, arb]:
+    """How far out |f| sqrt(density) matters, and its largest value."""
+    scale, quiet = arb(0), 0
+    last_kink = max((abs(kink) for kink in kinks), default=arb(0))
+    for step in range(_MAX_DEVIATIONS):
+        points = [deviation * (step + share) * side for share in (0.31, 0.83) for side in (-1, 1)]
+        height = max(size(sample(y) * weight(y)) for y in points)
+        scale = max(scale, height)
+        quiet = quiet + 1 if height <= scale * accuracy / 256 else 0
+        past = weight(points[-1]) < accuracy and (scale > 0 or points[-1] > last_kink + deviation)
+        if quiet >= 2 and past:
+            return size(points[-1]), scale
+    raise AccuracyError(
+        f"The activation still matters {_MAX_DEVIATIONS} standard deviations out, so its kernel "
+        "may diverge at this variance. Give it as a formula."
+    )
+
+
+def _span(polynomial: arb_poly, low: arb, high: arb, error: arb, height: arb) -> Integrand:
+    centre, half, radius = ((low + high) / 2).mid(), (high - low) / 2, within(error)
+    majorant = arb_poly([size(c) for c in polynomial.coeffs()])
+    return Integrand(
+        low,
+        high,
+        lambda y: polynomial(((y - centre) / half).mid()) + radius,
+        lambda y: height + error,
+        lambda y: majorant(size((y - centre) / half)),
+    )

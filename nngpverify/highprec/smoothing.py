@@ -1,0 +1,139 @@
+"""The inner integral G(m) = E[g(y)], y ~ N(m, s^2), for any g, at many m.
+
+Where g is smooth on the scale s, it is a polynomial on a stretch that holds the whole Gaussian,
+and so is G. Elsewhere the line is cut into cells of width 4 s. As in the fast Gauss transform,
+a cell's quadrature nodes are summed once, into a Gaussian times a polynomial in m.
+"""
+
+import math
+from functools import cache
+
+from flint import acb, arb, arb_poly, ctx
+
+from nngpverify.highprec.balls import INFINITY, size, spend, within
+from nngpverify.highprec.chebyshev import chebyshev_series, monomial_form
+from nngpverify.highprec.curve import Curve
+from nngpverify.highprec.legendre import Integrand, Mesh, ellipse_box
+
+_CELL = 4  # in units of s
+_ELLIPSE = 4
+
+
+class Smoothing:
+    """G to 2^-bits of `mass`, the mean of |g| at `variance`, which is that of y over all m."""
+
+    def __init__(self, g: Curve, noise: arb, variance: arb, mass: arb, bits: int) -> None:
+        self.g, self.noise, self.variance, self.mass, self.bits = g, noise, variance, mass, bits
+        self.deviation = noise.sqrt()
+        self.majorant = g.majorant(variance)
+        self.depth = float((self.majorant.constant / mass).log()) + bits * math.log(2)
+        self.degree = bits // 2 + 8
+        self.cell, self.stretch = cache(self._cell), cache(self._stretch)
+
+    def at(self, m: arb) -> arb:
+        # Far out, the outer density forgives a larger error.
+        depth = self.depth + float((2 * self.majorant.rate - 1 / (4 * self.variance)) * m * m)
+        reach = math.sqrt(2 * min(max(depth, 1), 1e30) / float(self.majorant.slack(self.noise)))
+        half = size(4 * self.variance.sqrt())
+        narrowest = self.deviation * 2 * max(reach, math.sqrt(self.degree))
+        while half > narrowest:
+            if found := self.stretch(half, _floor(m / half + 0.5)):
+                centre, polynomial, error = found
+                rest = self.majorant.mean(m, self.noise, half * 0.499)
+                return polynomial((m - centre) / half) + within(error + rest)
+            half /= 2
+        position = m / self.deviation
+        first, last = (_floor((position + side * reach) / _CELL + 0.5) for side in (-1, 1))
+        spend(2 * (last - first))
+        total = within(self.majorant.mean(m, self.noise, self.deviation * reach * 0.999))
+        for index in range(first, last + 1):
+            polynomial, error = self.cell(index)
+            offset = position - _CELL * index
+            total += polynomial(offset) * (offset * offset / -2).exp() + error
+        return total
+
+    def on_segment(self, m: arb) -> arb:
+        return self.majorant.mean(m, self.noise)
+
+    def on_box(self, m: acb) -> arb:
+        """Integrate along the real line; or, where g is analytic, step up to the height of m."""
+        height, on_line = size(m.imag), self.on_segment(m.real)
+        direct = size(on_line * (height**2 / (2 * self.noise)).exp())
+        margin = height * self.majorant.slack(self.noise).rsqrt() + self.deviation
+        return min(direct, size(2 * self._bound(m + within(margin)) + on_line))
+
+    def _bound(self, box: acb, segment: arb | None = None) -> arb:
+        """|g| on a box, if one formula holds on `segment`, by default the box's whole width."""
+        segment = box.real if segment is None else segment
+        met = [f for f in self.g.spans if not (segment < f.low or segment > f.high)]
+        if not met:
+            return arb(0)
+        return met[0].on_box(box) if met[0].low < segment < met[0].high else INFINITY
+
+    def _allowance(self, y: arb) -> arb:
+        return size(self.mass * (y.abs_lower() ** 2 / (4 * self.variance)).exp())
+
+    def _stretch(self, half: arb, index: int) -> tuple[arb, arb_poly, arb] | None:
+        """G on index * half +- half / 2, from the interpolant of g on twice that width."""
+        spend(15)
+        centre = index * half
+        segment = centre + within(half)
+        bound = self._bound(ellipse_box(centre, half, _ELLIPSE), segment)
+        if bound.is_zero():
+            return centre, arb_poly(), bound
+        if not bound.is_finite():
+            return None
+        span = next(f for f in self.g.spans if f.low < segment < f.high)
+        error = 2 * bound / arb(_ELLIPSE) ** self.degree
+        if not error < max(self._allowance(segment), size(span.at(centre))) / arb(2) ** self.bits:
+            return None
+        with ctx.workprec(ctx.prec + self.degree):
+            term = monomial_form(chebyshev_series(span.at, centre, half, self.degree))
+        # Past its ends the interpolant grows no faster than t^degree, which the Gaussian beats.
+        outside = 2 * (-((half * 0.499) ** 2) / (2 * self.noise)).exp()
+        error += outside * sum(map(size, term.coeffs()))
+        total, step = term, self.noise / (2 * half * half)
+        for k in range(1, self.degree // 2 + 1):  # exp(s^2 D^2 / 2), the heat flow
+            term = term.derivative().derivative() * (step / k)
+            total += term
+        return centre, total, error
+
+    def _cell(self, index: int) -> tuple[arb_poly, arb]:
+        """P and an error such that the cell adds P(t) exp(-t^2/2) at t deviations from it."""
+        s = self.deviation
+        centre, half = _CELL * index * s, _CELL * s / 2
+
+        def with_kernel(f: Integrand) -> Integrand:
+            return f._replace(on_box=lambda y: f.on_box(y) * ((size(y.imag) / s) ** 2 / 2).exp())
+
+        floor = self._allowance(centre + within(half)) * s
+        mesh = Mesh(self.bits, floor)
+        mesh.cover(map(with_kernel, self.g.spans), centre - half, centre + half)
+        offsets, weights, error = [], [], arb(0)
+        for nodes, values, rule_error in mesh.rules():
+            offsets += [(node - centre) / s for node in nodes]
+            weights += values
+            error += rule_error
+        mass = sum(map(size, weights), arb(0))
+        weights = [w * (t * t / -2).exp() for w, t in zip(weights, offsets, strict=True)]
+        coefficients, scale = [], (2 * arb.pi() * self.noise).rsqrt()
+        count = 0
+        while weights and mass * _truncation(count) > mesh.tolerance:
+            count += 4
+        spend(count * len(weights) // 16)
+        for k in range(count):
+            coefficients.append(sum(weights) * scale / arb.fac_ui(k))
+            weights = [w * t for w, t in zip(weights, offsets, strict=True)]
+        return arb_poly(coefficients), within((error + mass * _truncation(count)) * scale)
+
+
+@cache
+def _truncation(count: int) -> arb:
+    """The most that exp(-t^2/2) exp(t y) loses in `count` Taylor terms, for y in a cell."""
+    y = arb(_CELL) / 2
+    t = (y + (y * y + 4 * count).sqrt()) / 2
+    return size((t * y) ** count / arb.fac_ui(count) * (t * y - t * t / 2).exp())
+
+
+def _floor(value: arb) -> int:
+    return int(value.mid().floor().mid().unique_fmpz())
