@@ -53,7 +53,7 @@ def _draw(plot: Plot, axes: Axes) -> None:
         x, y = np.asarray(curve.x, dtype=float), np.asarray(curve.y, dtype=float)
         shown = np.isfinite(x) & np.isfinite(y)
         shown &= ((x > 0) | (not plot.log_x)) & ((y > 0) | (not plot.log_y))
-        hidden += np.count_nonzero(~shown)
+        hidden += int(np.count_nonzero(~shown))
         error = None if curve.error is None else np.asarray(curve.error, dtype=float)[shown]
         handles.append(
             axes.errorbar(

@@ -67,7 +67,9 @@ def cell(value: Any, plus_minus: str = "+-") -> str:
     if isinstance(value, Estimate):
         return f"{_known_digits(value)} {plus_minus} {_rounded(value.error, 2)}"
     if isinstance(value, float | np.floating):
-        return _rounded(value, 6)
+        text = _rounded(value, 6)
+        # A correlation of 0.9999999 is a different case from a correlation of 1.
+        return str(value) if text in ("1", "-1") and abs(value) != 1 else text
     if hasattr(value, "_mpf_"):
         return _rounded(value, 15)
     if isinstance(value, list | tuple):

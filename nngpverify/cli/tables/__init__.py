@@ -1,0 +1,1 @@
+"""Tables of numbers in files, as people save them."""
