@@ -1,0 +1,123 @@
+"""One hidden layer of a Gram matrix, tile by tile."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from nngpverify.model.activation import Activation
+from nngpverify.model.arrays import Array
+from nngpverify.series import hermite, spikes
+from nngpverify.series.boundary import Side, near_boundary
+from nngpverify.series.horner import series_adder
+from nngpverify.series.integrand import Integrand, integrand
+from nngpverify.series.pointwise import means, require_tolerance
+
+_MAX_REUSE = 32
+
+
+class SeriesLayer:
+    """T = E[s(u) s(v)] between rows with these variances and, if `slope`, dT/dcov.
+
+    `second_moment` and `slope_moment` are the diagonals, and cost O(rows). The series are built
+    by the first call of `tile`. Without `jit`, Numba is never imported.
+    """
+
+    def __init__(
+        self, activation: Activation, variances: Array, slope: bool, *, jit: bool = False
+    ) -> None:
+        activation.require_convergence(float(variances.max()))
+        self._value = _Products(integrand(activation), variances, jit)
+        self._slope = _Products(integrand(activation, 1), variances, jit) if slope else None
+        self.second_moment = self._value.diagonal
+        self.slope_moment = self._slope.diagonal if self._slope else None
+
+    def tile(
+        self, rows: slice, columns: slice, rho: Array, gap: Array
+    ) -> tuple[Array, Array | None]:
+        """T and dT/dcov on a block, given its correlations and gap = 1 - |rho|."""
+        slopes = self._slope.tile(rows, columns, rho, gap) if self._slope else None
+        return self._value.tile(rows, columns, rho, gap), slopes
+
+
+class _Products:
+    """E[f(u) f(v)] between rows."""
+
+    def __init__(self, f: Integrand, variances: Array, jit: bool) -> None:
+        self._f, self._variances, self._jit = f, variances, jit
+        self._sigmas = np.sqrt(variances)
+        self._norms, errors = hermite.norms(f, self._sigmas)
+        require_tolerance(f, 2 * errors)
+        self._flat = variances == 0
+        self._at_zero = spikes.mean_at_zero(f) if self._flat.any() else 0.0
+        if self._norms.max() > 1e154:
+            raise f.refusal(f"the result overflows at variance {variances.max():.3g}")
+        self.diagonal = np.full(len(variances), math.inf) if f.spikes else self._norms**2
+        self.diagonal[self._flat] = self._at_zero**2
+
+    @cached_property
+    def _series(self) -> tuple[list[Array], Array]:
+        """The even and the odd coefficients with one column for each row, and their decay."""
+        expansion = hermite.Expansion(self._f, self._sigmas)
+        require_tolerance(self._f, 2 * expansion.errors)
+        tables = []
+        for parity in (0, 1):
+            series = expansion.coefficients[:, parity::2]
+            # Terms whose squares add up to less than rounding, over all rows, are left out.
+            tails = np.cumsum(np.einsum("ik,ik->k", series, series)[::-1])
+            terms = 4 * math.ceil((tails > 1e-17).sum() / 4)
+            tables.append(np.multiply(series[:, :terms].T, self._norms, order="C"))
+        return tables, expansion.decay
+
+    def tile(self, rows: slice, columns: slice, rho: Array, gap: Array) -> Array:
+        tables, decay = self._series
+        needed = (decay[:, rows].max(axis=1) + decay[:, columns].max(axis=1)) / 2
+        least, same, slow = gap.min(), None, None
+        if least <= max(needed[-1], 0):
+            same = (gap == 0) & (rho > 0) & (self._sigmas[rows, None] == self._sigmas[columns])
+            slow = 2 * gap < decay[-1, rows, None] + decay[-1, columns]
+            least = np.where(same | slow, np.inf, gap).min()
+            slow &= ~same
+        out = np.zeros(rho.shape)
+        if least < math.inf:
+            enough = needed <= -math.log1p(-min(least, 0.999))
+            terms = (
+                hermite.STRIDE // 2 * (1 + int(enough.argmax()) if enough.any() else len(enough))
+            )
+            top, left = (part.indices(len(self._sigmas))[0] for part in (rows, columns))
+            for parity, table in enumerate(tables):
+                if len(table):
+                    add = series_adder(self._jit)
+                    add(table, min(terms, len(table)), parity, top, left, rho, out)
+        if slow is not None and slow.any():
+            out[slow] = self._near_boundary(rows, columns, slow, rho[slow], gap[slow])
+        if same is not None:
+            np.copyto(out, self.diagonal[rows, None], where=same)
+        if self._f.spikes or self._at_zero:
+            self._add_singular_terms(rows, columns, rho, gap, out)
+        return out
+
+    def _near_boundary(
+        self, rows: slice, columns: slice, slow: Array, rho: Array, gap: Array
+    ) -> Array:
+        i, j = np.divmod(np.flatnonzero(slow), slow.shape[1])
+        left, right = Side(self._f, self._sigmas[rows], i), Side(self._f, self._sigmas[columns], j)
+        reuse = min(max(len(self._sigmas) ** 2 / 2 / slow.size, 1), _MAX_REUSE)
+        values, errors = near_boundary(left, right, rho, gap, reuse)
+        require_tolerance(self._f, errors)
+        return values * self._norms[rows][i] * self._norms[columns][j]
+
+    def _add_singular_terms(
+        self, rows: slice, columns: slice, rho: Array, gap: Array, out: Array
+    ) -> None:
+        """What the series leaves out: Dirac spikes, and rows of zero variance."""
+        f = self._f
+        var1, var2 = np.broadcast_arrays(self._variances[rows, None], self._variances[columns])
+        flat = (var1 == 0) | (var2 == 0)
+        if f.spikes:
+            live = ~flat
+            out[live] += spikes.spike_terms(f, var1[live], f, var2[live], rho[live], gap[live])[0]
+        if flat.any():
+            other = means(f, np.maximum(var1[flat], var2[flat]))[0]
+            with np.errstate(invalid="ignore"):
+                out[flat] = np.where((other == 0) | (self._at_zero == 0), 0, other * self._at_zero)
