@@ -15,7 +15,7 @@ import nngpverify as nv
 from nngpverify.cli import options
 
 PROBE = """
-import time, typer, nngpverify as nv
+import signal, time, typer, nngpverify as nv
 from nngpverify.cli import options
 from nngpverify.cli.app import app, main
 from nngpverify.cli.output import deliver
@@ -26,6 +26,7 @@ def probe(
     def job(progress):
         progress("Step [one]", 0.5)
         if end == "wait":
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
             print("started", flush=True)
             time.sleep(60)
         if end == "crash":
@@ -106,10 +107,7 @@ def test_help_imports_no_numerical_library():
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_an_interruption_leaves_no_file(tmp_path, number, status):
-    def listen():  # a test runner started in the background ignores SIGINT
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    with start("wait", "--report", tmp_path / "r.html", preexec_fn=listen) as process:
+    with start("wait", "--report", tmp_path / "r.html") as process:
         assert process.stdout.readline() == b"started\n"
         process.send_signal(number)
         assert b"Traceback" not in process.communicate(timeout=30)[1]
