@@ -20,7 +20,7 @@ Choice = Callable[[list[str]], list[int]]
 NOT_UTF8 = "it is not UTF-8 text. Save it as 'CSV UTF-8', or as .npy or .npz."
 _HEAD_RECORDS = 60
 _BLOCK_CELLS = 20_000
-_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+\u2212]?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?")
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
@@ -47,25 +47,29 @@ class _Body:
         self.layout = layout
         self.columns = columns
         self.marks: dict[str, str] = {}  # where "." or "," was first seen
-        self.comma_is_decimal = False  # 1,234 alone does not show that
+        self.decimal = ""  # the mark, once a cell has shown that it does not group thousands
+        self.has_whole_numbers = False
 
     def read(self, block: list[Record]) -> Array:
         values = self._read_plain(block)
         return np.array(list(self._numbers(block))) if values is None else values
 
     def require_clear_decimals(self) -> None:
-        if "," in self.marks and not self.comma_is_decimal:
+        """1,234 and 1.234 are decimals between semicolons only if all cells are alike."""
+        is_doubtful = self.layout.delimiter != ";" or self.has_whole_numbers
+        if self.marks and not self.decimal and is_doubtful:
+            [(mark, place)] = self.marks.items()
             raise InputError(
-                f"{self.marks[',']}, where the comma could mark decimals or thousands. "
-                "Use decimal points and no thousands separators."
+                f"{place}, where '{mark}' could mark decimals or thousands. "
+                "Add a trailing 0 if it is a decimal, or save without thousands separators."
             )
 
     def _read_plain(self, block: list[Record]) -> Array | None:
         delimiter, width = self.layout.delimiter, len(self.layout.names)
         texts = [record.text for record in block]
-        if self.comma_is_decimal and delimiter != ",":
+        if self.decimal == "," and delimiter != ",":
             texts = [text.translate(_SWAP_MARKS) for text in texts]
-        elif "." not in self.marks and any("." in text for text in texts):
+        elif self.decimal != "." and any("." in text for text in texts):
             return None
         if delimiter == SPACES and not all(map(str.isascii, texts)):
             return None  # NumPy would split a number at a no-break space
@@ -84,6 +88,7 @@ class _Body:
             return None
         if values.shape != (len(block), width) or not np.isfinite(values).all():
             return None
+        self.has_whole_numbers |= not self.decimal
         return values.take(self.columns, axis=1)
 
     def _numbers(self, block: list[Record]) -> Iterator[float]:
@@ -104,16 +109,20 @@ class _Body:
         value = float(cell.replace(",", ".").replace("\u2212", "-")) if is_number else math.nan
         if not math.isfinite(value):
             raise InputError(self._describe(cell, line, column) + _advice(cell))
-        for mark in ".,":
-            if mark in cell and mark not in self.marks:
-                self.marks[mark] = self._describe(cell, line, column)
+        mark = "." if "." in cell else "," if "," in cell else ""
+        if not mark:
+            self.has_whole_numbers = True
+            return value
+        if mark not in self.marks:
+            self.marks[mark] = self._describe(cell, line, column)
         if len(self.marks) == 2:
             raise InputError(
                 f"{self.marks['.']}, but {self.marks[',']}. "
                 "Use one decimal mark throughout, and no thousands separators."
             )
-        if "," in cell and not _THOUSANDS.fullmatch(cell):
-            self.comma_is_decimal = True
+        # Spreadsheets that group thousands with points separate cells with semicolons.
+        if (mark == "." and self.layout.delimiter != ";") or not _THOUSANDS.fullmatch(cell):
+            self.decimal = mark
         return value
 
     def _describe(self, cell: str, line: int, column: int) -> str:

@@ -47,7 +47,7 @@ def find_layout(head: list[Record], header: bool | None) -> Layout:
             f"it has no row of numbers; its last line is {quoted(lines[-1].text)}. "
             "Give one input in each row."
         )
-    above = list(zip(lines[:start], rows, strict=False))
+    above = [(record, row) for record, row in zip(lines[:start], rows, strict=False) if any(row)]
     names = _names(above, lines[start].line, rows[start:], width, delimiter)
     if names is None and header is None and start == 0:
         _require_no_header(lines[0], rows, numeric)
@@ -86,7 +86,7 @@ def _start(rows: list[list[str]], width: int, numeric: list[int]) -> int:
     def is_words(row: list[str]) -> bool:
         values = [row[column] for column in numeric or range(width) if column < len(row)]
         if all(not cell or MISSING.fullmatch(cell) for cell in values):
-            return len(filled(row)) < width and not MISSING.fullmatch(row[0])
+            return 0 < len(filled(row)) < width and not MISSING.fullmatch(row[0])
         return not any(NUMBER.fullmatch(cell) or _DAMAGED_NUMBER.match(cell) for cell in values)
 
     if rows[0][0] == "" and _counts([cell for cell in rows[0] if NUMBER.fullmatch(cell)], 0):

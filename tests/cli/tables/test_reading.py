@@ -69,6 +69,8 @@ def test_text_as_people_save_it(saved, text):
         ("1,2,3", [[1, 2, 3]]),
         ("x\n1.5\n2\n", [[1.5], [2]]),
         ("sep=;\nx\n1,5\n2,5\n", [[1.5], [2.5]]),
+        ("1.125;2.375\n", [[1.125, 2.375]]),
+        ("1.250,2\n", [[1.25, 2]]),
         ("1,234;2\n0,5;3\n", [[1.234, 2], [0.5, 3]]),
     ],
 )
@@ -97,6 +99,9 @@ def test_small_tables(text, expected):
         ("2,3\n" + ROWS, "row 1 has 2 cells"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "2 names, but the rows below have 4 cells"),
         ("1,234;2\n5;6,789\n", "decimals or thousands"),
+        ("1.250;2\n5;6\n", "decimals or thousands"),
+        ("1,250\t2,375\n", "decimals or thousands"),
+        ('""\n1.5\n2.5\n', "row 1, column 1 is empty"),
         ("1.234;0,5\n2;3\n", "one decimal mark"),
         ('"1,234.5",2\n3,4\n', "without thousands separators"),
         ("x\n1,5\n2,5\n", "two columns, or one with a decimal comma"),
