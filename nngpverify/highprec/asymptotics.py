@@ -43,6 +43,11 @@ class HalfLine:
         if expr == x:
             return Order(arb(1), power=sympy.S.One)
         if expr.is_Add:
+            constant, rest = expr.as_independent(x, as_Add=True)
+            if constant and isinstance(power := rest / -constant, sympy.exp):
+                z = self.order(power.args[0])
+                if z.rates < (0, 0, 0):  # 1 - exp(z) cancels; use the mean value theorem
+                    return _product(z, Order(-ball(constant) * self._range(z).exp()))
             return self._sum(*map(self.order, expr.args))
         if expr.is_Mul:
             return reduce(_product, map(self.order, expr.args))

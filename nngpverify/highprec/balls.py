@@ -11,10 +11,10 @@ from flint import acb, arb, ctx, fmpq
 
 from nngpverify.model.errors import AccuracyError
 from nngpverify.model.evaluate import OPERATORS, Arithmetic, evaluator
-from nngpverify.model.limits import MAX_DERIVATIVE_ORDER
 
 INFINITY = arb.pos_inf()
 MAX_WORK = 4_000_000  # evaluations of a formula, or their equivalent, for one expectation
+_SERIES_LENGTH = 32  # well above the order of any derivative
 
 _lock = threading.RLock()
 _work_left = 0
@@ -26,7 +26,7 @@ def exclusive_arb() -> Iterator[None]:
     global _work_left
     with _lock:
         saved = ctx.prec, ctx.cap
-        _work_left, ctx.cap = MAX_WORK, 2 * MAX_DERIVATIVE_ORDER + 2
+        _work_left, ctx.cap = MAX_WORK, _SERIES_LENGTH
         try:
             yield
         finally:
@@ -36,7 +36,7 @@ def exclusive_arb() -> Iterator[None]:
 def spend(evaluations: int) -> None:
     """Count work, so that a hopeless integral ends in an error and not in a hang."""
     global _work_left
-    _work_left -= evaluations * (1 + ctx.prec // 512)
+    _work_left -= evaluations * (1 + ctx.prec // 320)
     if _work_left < 0:
         raise AccuracyError(
             "The integral did not converge within the limit on work: the activation varies too "
@@ -131,6 +131,12 @@ def _real_cut(z: acb) -> bool:
     return bool(z.imag.contains(0) and not z.real.abs_upper() < 1)
 
 
+def _complex_asinh(z: acb) -> acb:
+    if not z.is_finite() or _imaginary_cut(z):
+        return acb(arb.nan())
+    return z.asinh() if z.real.mid() > 0 else -(-z).asinh()  # Arb's formula cancels on the left
+
+
 def _complex_atan2(y: acb, x: acb) -> acb:
     if x.real > 0:
         return ANALYTIC["atan"](y / x)
@@ -161,8 +167,9 @@ REAL: Arithmetic = {
 ANALYTIC: Arithmetic = {
     **_SHARED,
     **{name: _analytic(name) for name in _MEROMORPHIC},
-    **{name: _analytic(name, _imaginary_cut) for name in ("atan", "asinh")},
+    "atan": _analytic("atan", _imaginary_cut),
     **{name: _analytic(name, _real_cut) for name in ("asin", "acos", "atanh")},
+    "asinh": _complex_asinh,
     "acosh": _analytic("acosh", lambda z: z.imag.contains(0) and not z.real > 1),
     "atan2": _complex_atan2,
     "log": lambda z: z.log(analytic=True),

@@ -16,8 +16,9 @@ def chebyshev_series(f: Callable[[arb], arb], centre: arb, half: arb, degree: in
 
 
 def monomial_form(series: list[arb]) -> arb_poly:
-    """A Chebyshev series in powers of t. Cancellation costs up to 1.3 bits a degree."""
-    return sum((_chebyshev(k) * c for k, c in enumerate(series)), arb_poly())
+    """The centres of a Chebyshev series, in powers of t."""
+    with ctx.workprec(ctx.prec + 2 * len(series)):  # cancellation costs 1.3 bits a degree
+        return sum((_chebyshev(k) * c.mid() for k, c in enumerate(series)), arb_poly())
 
 
 @lru_cache(maxsize=4096)

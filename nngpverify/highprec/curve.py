@@ -9,8 +9,8 @@ import sympy
 from flint import acb, acb_poly, arb, ctx
 
 from nngpverify.highprec.asymptotics import HalfLine, Order
-from nngpverify.highprec.balls import ANALYTIC, INFINITY, REAL, ball, size, spend
-from nngpverify.highprec.legendre import Integrand
+from nngpverify.highprec.balls import ANALYTIC, INFINITY, REAL, ball, size, spend, within
+from nngpverify.highprec.legendre import Integrand, earlier, later
 from nngpverify.highprec.moments import Term, elementary_terms
 from nngpverify.model.errors import AccuracyError, quoted
 from nngpverify.model.evaluate import evaluator
@@ -55,15 +55,49 @@ class Curve:
     def majorant(self, variance: arb) -> Majorant:
         """One with a rate below 1 / (4 variance), so that it is square integrable."""
         steepest = ball(max(sympy.S.Zero, *(order.quadratic for order in self.orders)))
-        rate = steepest + (1 / (4 * variance) - steepest) / 32
-        if not rate > steepest:
+        step = (1 / (4 * variance) - steepest) / 64
+        if not step > 0:
             raise AccuracyError("The tails of the activation cannot be bounded at this variance.")
         constants = []
         for order in self.orders:
-            room, linear, power = rate - ball(order.quadratic), *map(ball, order.rates[1:])
+            room, linear, power = steepest + step - ball(order.quadratic), *map(ball, order[2:])
             peak = (power / room).max(1) ** (power / 2) if power > 0 else 1
             constants.append(size(order.factor * peak * (linear.max(0) ** 2 / (2 * room)).exp()))
-        return Majorant(max(constants), rate)
+        constant = max(constants)
+        if variance < 1:  # only a small stretch matters, where f may be far below its maximum
+            depth = -8 * variance.log()
+            near = self.on_segment(within((depth / step).sqrt()))
+            constant = min(constant, max(near, size(constant * (-depth).exp())))
+        return Majorant(constant, steepest + 2 * step)
+
+    def on_segment(self, segment: arb) -> arb:
+        """A bound on |f| over a real ball."""
+        parts = [
+            size(
+                f.on_segment(later(f.low, segment.lower()).union(earlier(f.high, segment.upper())))
+            )
+            for f in self._meeting(segment)
+        ]
+        return max(parts, default=arb(0))
+
+    def on_box(self, box: acb, segment: arb) -> arb:
+        """A bound over a complex ball on the formula that holds on `segment`, if only one does."""
+        if not (met := self._meeting(segment)):
+            return arb(0)
+        return met[0].on_box(box) if met[0].low < segment < met[0].high else INFINITY
+
+    def smoothed_bound(self, majorant: Majorant, noise: arb, m: acb) -> arb:
+        """A bound on E[f(y)], y ~ N(m, noise), continued to a complex ball of m.
+
+        Integrate along the real line; or, where f is analytic, step up to the height of m.
+        """
+        height, on_line = size(m.imag), majorant.mean(m.real, noise)
+        direct = size(on_line * (height**2 / (2 * noise)).exp())
+        box = m + within(height * majorant.slack(noise).rsqrt() + noise.sqrt())
+        return min(direct, size(2 * self.on_box(box, box.real) + on_line))
+
+    def _meeting(self, segment: arb) -> list[Integrand]:
+        return [f for f in self.spans if not (segment < f.low or segment > f.high)]
 
     def times_power(self, n: int) -> "Curve":
         """y^n f(y)."""

@@ -24,6 +24,7 @@ from nngpverify.model.points import Point
 from nngpverify.model.symbols import x
 
 Laurent = dict[int, arb]  # the coefficient of each power of 1 / eps
+_DECIDING_BITS = 16_384
 
 
 @lru_cache(maxsize=512)
@@ -68,10 +69,10 @@ def mean_at_zero_variance(f: Pieces) -> arb:
 
 def pair_mean(f: Pieces, g: Pieces, point: Point, bits: int, rigorous: bool) -> arb:
     """E[f(u) g(v)] at positive variances."""
-    regular = Pieces(f.breaks, f.formulas)
-    parts = [_spike_mean(spike, g, point, bits, rigorous) for spike in f.spikes]
-    parts += [_spike_mean(spike, regular, swapped(point), bits, rigorous) for spike in g.spikes]
-    total = _sum(parts)
+    total = _spike_terms(f, g, point, bits, rigorous)
+    if any(power and c.contains(0) and not c.is_zero() for power, c in total.items()):
+        with ctx.workprec(_DECIDING_BITS):  # a pole that cancels this far is not there
+            total = _spike_terms(f, g, point, bits, rigorous)
     for power in sorted(total.keys() - {0}, reverse=True):
         if not total[power].is_finite():
             return arb.nan()
@@ -79,6 +80,13 @@ def pair_mean(f: Pieces, g: Pieces, point: Point, bits: int, rigorous: bool) -> 
             return INFINITY * total[power].sgn()
     curves = formula_curve(f, rigorous), formula_curve(g, rigorous)
     return total.get(0, 0) + product_mean(*curves, point, bits)
+
+
+def _spike_terms(f: Pieces, g: Pieces, point: Point, bits: int, rigorous: bool) -> Laurent:
+    regular = Pieces(f.breaks, f.formulas)
+    parts = [_spike_mean(spike, g, point, bits, rigorous) for spike in f.spikes]
+    parts += [_spike_mean(spike, regular, swapped(point), bits, rigorous) for spike in g.spikes]
+    return _sum(parts)
 
 
 def _spike_mean(spike: Spike, g: Pieces, point: Point, bits: int, rigorous: bool) -> Laurent:
@@ -115,7 +123,7 @@ def _collapsing_mean(g: Pieces, location: sympy.Expr, point: Point, n: int) -> L
 
 def _midpoint_value(f: Pieces, point: sympy.Expr) -> arb:
     """The mean of the two one-sided limits; NaN if the precision cannot place the point."""
-    value, index = ball(point), 0
+    value = ball(point)
     for index, end in enumerate(f.breaks):
         if _coincide(end, point):
             return sum(map(ball, f.sides(index))) / 2

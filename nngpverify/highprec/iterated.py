@@ -8,7 +8,7 @@ from flint import acb, arb, ctx
 
 from nngpverify.highprec.balls import INFINITY, ball, density, size, spend, within
 from nngpverify.highprec.curve import Curve
-from nngpverify.highprec.legendre import Integrand, Mesh, later, over_line
+from nngpverify.highprec.legendre import Integrand, Mesh, earlier, later, over_line
 from nngpverify.highprec.smoothing import Smoothing
 from nngpverify.model.points import Point
 
@@ -39,6 +39,11 @@ def curve_mean(f: Curve, centre: arb, variance: arb, bits: int) -> arb:
         return _elementary_mean(f, centre, variance).real
     mesh, tail = _mean_mesh(f, centre, variance, bits)
     return mesh.integral() + within(tail)
+
+
+def mass(f: Curve, variance: arb) -> arb:
+    """Roughly E|f(y)|, for centred y."""
+    return _mean_mesh(f, arb(0), variance, 8)[0].mass if f.spans else arb(0)
 
 
 def product_mean(f: Curve, g: Curve, point: Point, bits: int) -> arb:
@@ -81,19 +86,23 @@ def _conditional_means(g: Curve, point: Point, bits: int, precision: int) -> lis
     _, slope, noise = Regression.of(point)
     if not point.determinant:
         return [_rescaled(span, slope) for span in g.spans]
-    if g.terms is None:
-        variance = ball(point.var2)
-        mass = _mean_mesh(g, arb(0), variance, 8)[0].mass
-        inner = Smoothing(g, noise, variance, mass, bits)
-        mean = Integrand(-INFINITY, INFINITY, inner.at, inner.on_segment, inner.on_box)
-    else:
+    variance = ball(point.var2)
+    majorant = g.majorant(variance)
 
-        def bound(m: Any) -> arb:
-            return size(_elementary_mean(g, m, noise))
+    def tightest(general: arb, m: Any) -> arb:
+        # The closed form is sharp in the tails, but on a wide ball its terms do not cancel.
+        return general if g.terms is None else min(general, size(_elementary_mean(g, m, noise)))
 
-        mean = Integrand(
-            -INFINITY, INFINITY, lambda m: _elementary_mean(g, m, noise).real, bound, bound
-        )
+    def closed(m: arb) -> arb:
+        return _elementary_mean(g, m, noise).real
+
+    mean = Integrand(
+        -INFINITY,
+        INFINITY,
+        closed if g.terms else Smoothing(g, noise, variance, mass(g, variance), bits).at,
+        lambda m: tightest(majorant.mean(m, noise), m),
+        lambda m: tightest(g.smoothed_bound(majorant, noise, m), m),
+    )
     return [_rescaled(mean, slope)]
 
 
@@ -131,7 +140,7 @@ def _product(f: Integrand, g: Integrand) -> Integrand:
     def times(first: Callable[[Any], arb], second: Callable[[Any], arb]) -> Callable[[Any], arb]:
         return lambda y: first(y) * second(y)
 
-    return Integrand(later(f.low, g.low), -later(-f.high, -g.high), *map(times, f[2:], g[2:]))
+    return Integrand(later(f.low, g.low), earlier(f.high, g.high), *map(times, f[2:], g[2:]))
 
 
 def _rescaled(f: Integrand, slope: arb) -> Integrand:

@@ -96,7 +96,7 @@ class Mesh:
         """Add whatever lies between `low` and `high`, and refine."""
         for f in integrands:
             if not (f.high <= low or f.low >= high):
-                self._add(f, later(f.low, low), -later(-f.high, -high))
+                self._add(f, later(f.low, low), earlier(f.high, high))
         while self.panels:
             if self.panels[0].error <= self.tolerance:
                 # The mass of a panel that has since been halved may have been far too large.
@@ -127,6 +127,10 @@ class Mesh:
 def later(first: arb, second: arb) -> arb:
     """The larger of two ends."""
     return first if first >= second else second if second >= first else first.max(second)
+
+
+def earlier(first: arb, second: arb) -> arb:
+    return -later(-first, -second)
 
 
 def over_line(

@@ -6,7 +6,7 @@ from typing import Any
 from nngpverify.highprec.balls import exclusive_arb
 from nngpverify.highprec.enclosure import enclose_expectation
 from nngpverify.highprec.quadrature import integrate
-from nngpverify.highprec.sampling import FLOAT_DIGITS, is_float_only
+from nngpverify.highprec.sampling import is_float_only
 from nngpverify.model.activation import ActivationLike, as_activation
 from nngpverify.model.estimate import Estimate
 from nngpverify.model.expectation import Expectation, kernel_of
@@ -26,13 +26,13 @@ def reference(
 ) -> Estimate:
     """E[s(u) s(v)], or its derivative in the names in `diff`, by integrating the definition.
 
-    `digits` counts significant digits: 30 by default, or 12 for a function that computes in
-    float64.
+    `digits` counts significant digits. The default is 30; from a function that computes in
+    float64, it is as many as that gives.
     """
     expectation = _expectation(activation, diff)
     if digits is None:
         with exclusive_arb():
-            digits = FLOAT_DIGITS if is_float_only(expectation.left) else DEFAULT_DIGITS
+            digits = 1 if is_float_only(expectation.left) else DEFAULT_DIGITS
     return integrate(expectation, exact_point(var1, var2, cov), digits)
 
 

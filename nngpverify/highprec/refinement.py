@@ -11,7 +11,7 @@ from flint import arb, ctx
 from nngpverify.highprec import distributions
 from nngpverify.highprec.balls import INFINITY, ball, exclusive_arb
 from nngpverify.highprec.curve import Curve, formula_curve
-from nngpverify.highprec.iterated import curve_mean, product_mean
+from nngpverify.highprec.iterated import curve_mean, mass, product_mean
 from nngpverify.highprec.sampling import FLOAT_DIGITS, is_float_only, sampled_curve, sampler
 from nngpverify.model.activation import Activation
 from nngpverify.model.definition import value_at
@@ -22,6 +22,7 @@ from nngpverify.model.limits import MAX_DIGITS, whole_number
 from nngpverify.model.points import Point
 
 _GUARD_BITS = 20
+_FLOAT_BITS = 64
 _ATTEMPTS = 6
 
 
@@ -37,14 +38,16 @@ def refined(expectation: Expectation, point: Point, digits: int, rigorous: bool)
         float_only = any(map(is_float_only, activations))
         if float_only and digits > FLOAT_DIGITS:
             raise _float_limit(f"at most {FLOAT_DIGITS} digits")
+        if float_only:
+            bits = enough = _FLOAT_BITS
         for _ in range(_ATTEMPTS):
             ctx.prec = 64 * math.ceil((bits + 32 + min(spread, 4096)) / 64)
             value = ball(expectation.scale) * _value(expectation, point, bits, rigorous)
             missing = goal - value.rel_accuracy_bits()
-            holds_zero = value.is_finite() and value.contains(0)
-            if abs(value) == INFINITY or missing <= 0 or (holds_zero and bits >= enough):
+            if abs(value) == INFINITY or missing <= 0:
                 return _estimate(value, rigorous)
-            if float_only and holds_zero:
+            holds_zero = value.is_finite() and value.contains(0)
+            if holds_zero and bits >= enough and _negligible(value, expectation, point, goal):
                 return _estimate(value, rigorous)
             if float_only:
                 raise _float_limit(f"only {max(goal - missing - 1, 0) * 3 // 10} digits here")
@@ -58,6 +61,18 @@ def refined(expectation: Expectation, point: Point, digits: int, rigorous: bool)
     )
 
 
+def _negligible(value: arb, expectation: Expectation, point: Point, bits: int) -> bool:
+    """Whether a ball is tiny beside the activations, with x in units of standard deviations."""
+    scale = arb(2) ** -bits
+    for activation, order, variance in (
+        (expectation.left, expectation.left_order, point.var1 or Fraction(1)),
+        (expectation.right, expectation.right_order, point.var2 or Fraction(1)),
+    ):
+        curve = _curve(activation, variance, 32, rigorous=False)
+        scale *= mass(curve, ball(variance)) * ball(variance).rsqrt() ** order
+    return bool(value.rad() <= scale)
+
+
 def _value(expectation: Expectation, point: Point, bits: int, rigorous: bool) -> arb:
     left, right = expectation.left, expectation.right
     i, j = expectation.left_order, expectation.right_order
@@ -66,7 +81,9 @@ def _value(expectation: Expectation, point: Point, bits: int, rigorous: bool) ->
             _mean(left, i, point.var1, bits, rigorous),
             _mean(right, j, point.var2, bits, rigorous),
         )
-        return arb(0) if any(mean.is_zero() for mean in means) else means[0] * means[1]
+        if any(abs(mean) == INFINITY for mean in means):  # 0 * inf = 0
+            return next((mean for mean in means if mean.contains(0)), means[0] * means[1])
+        return means[0] * means[1]
     if _has_derivative(left, i) and _has_derivative(right, j):
         f, g = distributions.derivative(left.pieces, i), distributions.derivative(right.pieces, j)
         f_more, g_more = (max((s.order for s in p.spikes), default=0) for p in (g, f))

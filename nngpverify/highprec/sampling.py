@@ -100,9 +100,7 @@ def sampled_curve(activation: Activation, variance: Any, bits: int, precision: i
         share = weight(low.union(high)) * (8 * half / deviation).min(1)
         if error * share <= accuracy * scale or error <= 4 * accuracy * height:
             error += series[0].rad()
-            with ctx.workprec(precision + 2 * degree):
-                polynomial = monomial_form([c.mid() for c in series])
-            spans.append(_span(polynomial, low, high, error, height))
+            spans.append(_span(monomial_form(series), low, high, error, height))
             largest = max(largest, size(height + error))
         elif len(spans) + len(waiting) < _MAX_SPANS and low < centre < high:
             waiting += [(low, centre), (centre, high)]

@@ -8,14 +8,14 @@ a cell's quadrature nodes are summed once, into a Gaussian times a polynomial in
 import math
 from functools import cache
 
-from flint import acb, arb, arb_poly, ctx
+from flint import acb, arb, arb_poly
 
-from nngpverify.highprec.balls import INFINITY, size, spend, within
+from nngpverify.highprec.balls import size, spend, within
 from nngpverify.highprec.chebyshev import chebyshev_series, monomial_form
 from nngpverify.highprec.curve import Curve
 from nngpverify.highprec.legendre import Integrand, Mesh, ellipse_box
 
-_CELL = 4  # in units of s
+_CELL, _HALF_CELL = 4, 2  # in units of s
 _ELLIPSE = 4
 
 
@@ -32,7 +32,7 @@ class Smoothing:
 
     def at(self, m: arb) -> arb:
         # Far out, the outer density forgives a larger error.
-        depth = self.depth + float((2 * self.majorant.rate - 1 / (4 * self.variance)) * m * m)
+        depth = self.depth + float((2 * self.majorant.rate - 1 / (8 * self.variance)) * m * m)
         reach = math.sqrt(2 * min(max(depth, 1), 1e30) / float(self.majorant.slack(self.noise)))
         half = size(4 * self.variance.sqrt())
         narrowest = self.deviation * 2 * max(reach, math.sqrt(self.degree))
@@ -47,38 +47,22 @@ class Smoothing:
         spend(2 * (last - first))
         total = within(self.majorant.mean(m, self.noise, self.deviation * reach * 0.999))
         for index in range(first, last + 1):
-            polynomial, error = self.cell(index)
-            offset = position - _CELL * index
-            total += polynomial(offset) * (offset * offset / -2).exp() + error
+            polynomial, count, remainder, error = self.cell(index)
+            t = position - _CELL * index
+            damping = (t * t / -4).exp()
+            value = polynomial(t) + remainder * t**count * (abs(t) * _HALF_CELL).exp()
+            total += (value * damping + error) * damping
         return total
 
-    def on_segment(self, m: arb) -> arb:
-        return self.majorant.mean(m, self.noise)
-
-    def on_box(self, m: acb) -> arb:
-        """Integrate along the real line; or, where g is analytic, step up to the height of m."""
-        height, on_line = size(m.imag), self.on_segment(m.real)
-        direct = size(on_line * (height**2 / (2 * self.noise)).exp())
-        margin = height * self.majorant.slack(self.noise).rsqrt() + self.deviation
-        return min(direct, size(2 * self._bound(m + within(margin)) + on_line))
-
-    def _bound(self, box: acb, segment: arb | None = None) -> arb:
-        """|g| on a box, if one formula holds on `segment`, by default the box's whole width."""
-        segment = box.real if segment is None else segment
-        met = [f for f in self.g.spans if not (segment < f.low or segment > f.high)]
-        if not met:
-            return arb(0)
-        return met[0].on_box(box) if met[0].low < segment < met[0].high else INFINITY
-
     def _allowance(self, y: arb) -> arb:
-        return size(self.mass * (y.abs_lower() ** 2 / (4 * self.variance)).exp())
+        return size(self.mass * (y.abs_lower() ** 2 / (8 * self.variance)).exp())
 
     def _stretch(self, half: arb, index: int) -> tuple[arb, arb_poly, arb] | None:
         """G on index * half +- half / 2, from the interpolant of g on twice that width."""
         spend(15)
         centre = index * half
         segment = centre + within(half)
-        bound = self._bound(ellipse_box(centre, half, _ELLIPSE), segment)
+        bound = self.g.on_box(ellipse_box(centre, half, _ELLIPSE), segment)
         if bound.is_zero():
             return centre, arb_poly(), bound
         if not bound.is_finite():
@@ -87,8 +71,8 @@ class Smoothing:
         error = 2 * bound / arb(_ELLIPSE) ** self.degree
         if not error < max(self._allowance(segment), size(span.at(centre))) / arb(2) ** self.bits:
             return None
-        with ctx.workprec(ctx.prec + self.degree):
-            term = monomial_form(chebyshev_series(span.at, centre, half, self.degree))
+        series = chebyshev_series(span.at, centre, half, self.degree)
+        term, error = monomial_form(series), error + sum(c.rad() for c in series)
         # Past its ends the interpolant grows no faster than t^degree, which the Gaussian beats.
         outside = 2 * (-((half * 0.499) ** 2) / (2 * self.noise)).exp()
         error += outside * sum(map(size, term.coeffs()))
@@ -98,13 +82,25 @@ class Smoothing:
             total += term
         return centre, total, error
 
-    def _cell(self, index: int) -> tuple[arb_poly, arb]:
-        """P and an error such that the cell adds P(t) exp(-t^2/2) at t deviations from it."""
+    def _cell(self, index: int) -> tuple[arb_poly, int, arb, arb]:
+        """P, n, R and E such that, at t deviations from its centre, the cell adds
+
+            (P(t) + R t^n exp(2 |t|)) exp(-t^2/2) + E exp(-t^2/4).
+
+        R is the remainder of Taylor's series. E is the quadrature's error, as the kernel obeys
+        |exp(-(t - y)^2/2)| <= exp(-t^2/4) exp(|y|^2/2).
+        """
         s = self.deviation
-        centre, half = _CELL * index * s, _CELL * s / 2
+        centre, half = _CELL * index * s, _HALF_CELL * s
+
+        def kernel(y: arb | acb) -> arb:
+            return ((size(y - centre) / s) ** 2 / 2).exp()
 
         def with_kernel(f: Integrand) -> Integrand:
-            return f._replace(on_box=lambda y: f.on_box(y) * ((size(y.imag) / s) ** 2 / 2).exp())
+            return f._replace(
+                on_segment=lambda y: f.on_segment(y) * kernel(y),
+                on_box=lambda y: f.on_box(y) * kernel(y),
+            )
 
         floor = self._allowance(centre + within(half)) * s
         mesh = Mesh(self.bits, floor)
@@ -124,13 +120,14 @@ class Smoothing:
         for k in range(count):
             coefficients.append(sum(weights) * scale / arb.fac_ui(k))
             weights = [w * t for w, t in zip(weights, offsets, strict=True)]
-        return arb_poly(coefficients), within((error + mass * _truncation(count)) * scale)
+        remainder = within(mass * scale * _HALF_CELL**count / arb.fac_ui(count))
+        return arb_poly(coefficients), count, remainder, within(error * scale)
 
 
 @cache
 def _truncation(count: int) -> arb:
     """The most that exp(-t^2/2) exp(t y) loses in `count` Taylor terms, for y in a cell."""
-    y = arb(_CELL) / 2
+    y = arb(_HALF_CELL)
     t = (y + (y * y + 4 * count).sqrt()) / 2
     return size((t * y) ** count / arb.fac_ui(count) * (t * y - t * t / 2).exp())
 
