@@ -15,12 +15,13 @@ import numpy as np
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import AccuracyError
 from nngpverify.series import chebyshev, quadrature
+from nngpverify.series.blur import block
 from nngpverify.series.hermite import Index
 from nngpverify.series.integrand import Integrand
 from nngpverify.series.mesh import mesh_for, octave
 
 _NODES = 19
-_WORTH_A_TABLE = 100  # entries: about what a table costs
+_WORTH_A_TABLE = 50  # entries: about what a table costs
 _LARGEST_ANGLE = 0.25  # beyond it, Mehler's series always converges
 _BATCH = 1024
 
@@ -29,17 +30,20 @@ Box = tuple[Interval, ...]
 
 
 class Side(NamedTuple):
-    """Entry e has the standard deviation sigmas[index[e]] on this side."""
+    """Entry e has the standard deviation sigmas[which[e]] on this side."""
 
     f: Integrand
     sigmas: Array
-    index: Index
+    which: Index
+
+    def select(self, entries: Index) -> "Side":
+        return self._replace(which=self.which[entries])
 
 
 class _Table(NamedTuple):
     series: Array | None  # by sigma1, angle and sigma2; None if it has not converged
-    error: float
-    worst_axis: int = 0
+    error: float = math.inf
+    smooth_in_sigma: bool = False
 
 
 def entry(
@@ -54,13 +58,14 @@ def near_boundary(
     left: Side, right: Side, rho: Array, gap: Array, reuse: float = 1.0
 ) -> tuple[Array, Array]:
     """The same for many entries. `reuse` is how many calls like this one are to be expected."""
-    points = [left.sigmas[left.index], right.sigmas[right.index], np.sqrt(gap)]
+    points = [left.sigmas[left.which], right.sigmas[right.which], np.sqrt(gap)]
     values, errors = np.empty((2, len(gap)))
     for sign, chosen, box in _octaves(left, right, rho, points):
         pending = [(chosen, box)]
         while pending:
             chosen, box = pending.pop()
-            if len(chosen) * reuse < _WORTH_A_TABLE or all(low == high for low, high in box):
+            tiny = all(high - low <= 1e-14 * high for low, high in box)
+            if tiny or len(chosen) * reuse < _WORTH_A_TABLE:
                 triples = np.column_stack([points[0][chosen], points[1][chosen], gap[chosen]])
                 distinct, inverse = np.unique(triples, axis=0, return_inverse=True)
                 found = [entry(left.f, a, right.f, b, sign, c) for a, b, c in distinct.tolist()]
@@ -68,9 +73,9 @@ def near_boundary(
                 continue
             table = _table(left.f, right.f, sign, box)
             if table.series is None:
-                pending += _halves(chosen, box, table.worst_axis, points)
+                pending += _halves(chosen, box, table.smooth_in_sigma, points)
                 continue
-            sides = (side._replace(index=side.index[chosen]) for side in (left, right))
+            sides = left.select(chosen), right.select(chosen)
             values[chosen] = _evaluate(table.series, box, *sides, points[2][chosen])
             errors[chosen] = table.error
     return values, errors
@@ -79,7 +84,7 @@ def near_boundary(
 def _octaves(
     left: Side, right: Side, rho: Array, points: list[Array]
 ) -> Iterator[tuple[float, Index, Box]]:
-    first, second = (np.frexp(side.sigmas)[1][side.index] for side in (left, right))
+    first, second = (np.frexp(side.sigmas)[1][side.which] for side in (left, right))
     keys = (first * 4096 + second) * 2 + (rho < 0)
     for key in np.unique(keys) if np.ptp(keys) else keys[:1]:
         chosen = np.flatnonzero(keys == key)
@@ -89,10 +94,21 @@ def _octaves(
         yield 1.0 - 2 * int(key & 1), chosen, (*((low, 2 * low) for low in lows), angles)
 
 
-def _halves(chosen: Index, box: Box, axis: int, points: list[Array]) -> list[tuple[Index, Box]]:
-    """The entries on either side of the box's middle, each in a box that fits them closely."""
-    if box[axis][0] == box[axis][1]:
-        axis = next(k for k, (low, high) in enumerate(box) if high > low)
+def _halves(
+    chosen: Index, box: Box, smooth_in_sigma: bool, points: list[Array]
+) -> list[tuple[Index, Box]]:
+    """The box's entries in smaller boxes."""
+    if smooth_in_sigma:  # whole octaves share their blurs with other boxes
+        (low, high), middle = box[2], sum(box[2]) / 2
+        below = points[2][chosen] < middle
+        parts = [(below, (*box[:2], (low, middle))), (~below, (*box[:2], (middle, high)))]
+        return [(chosen[half], part) for half, part in parts if half.any()]
+    # Kinks away from 0 meet along lines in sigma, on a scale that the angle sets.
+    close = tuple(_narrowed(span, p[chosen]) for span, p in zip(box, points, strict=True))
+    if close != box:
+        return [(chosen, close)]
+    widths = [(high - low) / high for low, high in box[:2]]
+    axis = int(np.argmax([*widths, 4 * (box[2][1] - 2 * box[2][0])]))
     below = points[axis][chosen] < sum(box[axis]) / 2
     return [
         (half, tuple(_narrowed(span, p[half]) for span, p in zip(box, points, strict=True)))
@@ -114,12 +130,16 @@ def _narrowed(interval: Interval, points: Array) -> Interval:
 def _relative(
     f: Integrand, first: Array, g: Integrand, second: Array, sign: float, gap: float
 ) -> tuple[Array, float]:
-    rows, columns = quadrature.norms(f, first)[0], quadrature.norms(g, second)[0]
+    rows, columns = _norms(f, tuple(first))[:, None], _norms(g, tuple(second))
+    noise = mesh_for(f, first).noise + mesh_for(g, second).noise
+    return quadrature.refined(
+        f, lambda order: block(f, first, g, second, sign, gap, order) / rows / columns, noise
+    )
 
-    def rule(order: int) -> Array:
-        return quadrature.block(f, first, g, sign * second, gap, order) / rows[:, None] / columns
 
-    return quadrature.refined(f, rule, mesh_for(f, first).noise + mesh_for(g, second).noise)
+@lru_cache(maxsize=256)
+def _norms(f: Integrand, sigmas: tuple[float, ...]) -> Array:
+    return quadrature.norms(f, np.array(sigmas))[0]
 
 
 @lru_cache(maxsize=1024)
@@ -134,15 +154,13 @@ def _table(f: Integrand, g: Integrand, sign: float, box: Box) -> _Table:
             error = max(error, layer_error)
             for axis in (0, 1):  # most tables that fail do so on their first layer
                 if not _converged(chebyshev.coefficients(layer, axis), axis, error)[1]:
-                    wider = int(np.ptp(second) / second[0] > np.ptp(first) / first[0])
-                    moved = np.ptp(box[wider]) / box[wider][0]
-                    return _Table(None, math.inf, 2 if moved < np.ptp(angles) / 4 else wider)
+                    return _Table(None)
     except AccuracyError:  # the entries that were asked for may still be within reach
-        return _Table(None, math.inf, int(np.ptp(second) / second[0] > np.ptp(first) / first[0]))
+        return _Table(None)
     series = np.stack(layers, axis=1)
     tail, good = _converged(chebyshev.coefficients(series, 1), 1, error)
     if not good:
-        return _Table(None, math.inf, 2)
+        return _Table(None, smooth_in_sigma=True)
     for axis in range(3):
         series = chebyshev.coefficients(series, axis)
     large = np.nonzero(np.abs(series) > 2e-16)
@@ -181,8 +199,8 @@ def _evaluate(series: Array, box: Box, left: Side, right: Side, angles: Array) -
 
 def _bases(side: Side, interval: Interval, count: int) -> tuple[Array, Index]:
     """The basis at each sigma that is in use, and each entry's row of it."""
-    used = np.bincount(side.index, minlength=len(side.sigmas)) > 0
-    return chebyshev.basis(side.sigmas[used], *interval, count), (np.cumsum(used) - 1)[side.index]
+    used = np.bincount(side.which, minlength=len(side.sigmas)) > 0
+    return chebyshev.basis(side.sigmas[used], *interval, count), (np.cumsum(used) - 1)[side.which]
 
 
 def _clenshaw(series: Array, t: Array) -> Array:

@@ -13,7 +13,7 @@ NOISE = 2e-13  # the most that is accepted where rounding keeps a fit from GOAL
 def nodes(low: float | Array, high: float | Array, count: int) -> Array:
     """`count` Chebyshev points from low to high, ends included, along the last axis."""
     share = np.sin(np.linspace(0, np.pi / 2, count)) ** 2
-    return np.minimum(low + (high - low) * share, high)
+    return np.asarray(np.minimum(low + (high - low) * share, high))
 
 
 @cache
@@ -40,7 +40,8 @@ def standardised(points: Array, low: float, high: float) -> Array:
 
 def basis(points: Array, low: float, high: float, count: int) -> Array:
     """T_0 .. T_(count - 1) of the interval, with one row for each point."""
-    return np.polynomial.chebyshev.chebvander(standardised(points, low, high), count - 1)
+    t = standardised(points, low, high)
+    return np.asarray(np.polynomial.chebyshev.chebvander(t, count - 1), dtype=np.float64)
 
 
 def settled(tail: Array | float, earlier: Array | float) -> Array:

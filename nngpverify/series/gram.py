@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nngpverify.model.activation import Activation
 from nngpverify.model.arrays import Array
@@ -98,7 +99,7 @@ class _Products:
         return out
 
     def _near_boundary(
-        self, rows: slice, columns: slice, slow: Array, rho: Array, gap: Array
+        self, rows: slice, columns: slice, slow: NDArray[np.bool_], rho: Array, gap: Array
     ) -> Array:
         i, j = np.divmod(np.flatnonzero(slow), slow.shape[1])
         left, right = Side(self._f, self._sigmas[rows], i), Side(self._f, self._sigmas[columns], j)

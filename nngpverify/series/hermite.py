@@ -56,13 +56,13 @@ class Expansion:
         samples = list(_interpolated(_coefficients, f, sigmas))
         terms = max((sample.values.shape[1] for _, sample in samples), default=STRIDE)
         self.coefficients = np.zeros((len(sigmas), terms))
-        self.errors, remainders = np.zeros((2, len(sigmas)))
+        self.errors, self.remainders = np.zeros((2, len(sigmas)))
         for index, sample in samples:
             self.coefficients[index, : sample.values.shape[1]] = sample.values
-            self.errors[index], remainders[index] = sample.error, sample.remainder
+            self.errors[index], self.remainders[index] = sample.error, sample.remainder
         blocks = self.coefficients.reshape(len(sigmas), -1, STRIDE)
         tails = np.einsum("imk,imk->mi", blocks, blocks, order="C")
-        tails[0] = remainders + 1e-300
+        tails[0] = self.remainders + 1e-300
         tails = np.cumsum(np.roll(tails, -1, axis=0)[::-1], axis=0)[::-1]
         self.decay = np.log(tails / TAIL) / np.arange(STRIDE, terms + 1, STRIDE)[:, None]
 

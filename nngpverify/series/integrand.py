@@ -21,6 +21,7 @@ class Spike(NamedTuple):
     location: float
     order: int
     weight: float
+    error: float = 0.0  # of a fitted weight
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def _spikes(f: Integrand) -> tuple[Spike, ...]:
     else:
         fit = _fit(f.derivative(-f.order))
         found = [
-            Spike(kink, f.order - 1 - order, fit.jump(kink, order))
+            Spike(kink, f.order - 1 - order, *fit.jump(kink, order))
             for kink in f.activation.kinks
             for order in range(f.order)
         ]

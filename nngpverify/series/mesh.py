@@ -100,16 +100,17 @@ def _resolve(f: Integrand, sigmas: Array, reach: float) -> Mesh:
         low, high = (ends[pending, None] for ends in interior(edges))
         points = chebyshev.nodes(low, high, _SAMPLES)
         values = f(points)
-        if not np.isfinite(values).all():
+        doubts = f.uncertainty(points)
+        if (lost := ~np.isfinite(values + doubts)).any():
             trouble = "could not be differentiated" if f.is_fitted else "is not finite"
-            raise f.refusal(f"it {trouble} near x = {_nearest(points[~np.isfinite(values)]):.4g}")
+            raise f.refusal(f"it {trouble} near x = {_nearest(points[lost]):.4g}")
         z = points / sigmas[:, None, None]
         roots = np.sqrt(np.abs(np.gradient(z, axis=2)) / 2.5) * np.exp(-z * z / 4)
         shares[0][:, pending] = length(roots * values)
-        shares[1][:, pending] = length(roots * f.uncertainty(points))
-        norms, doubts = length(shares)
+        shares[1][:, pending] = length(roots * doubts)
+        norms, errors = length(shares)
         norms = np.maximum(norms, NEGLIGIBLE)
-        noise = 2 * float((doubts / norms).max())
+        noise = 4 * float((errors / norms).max())
         # An error matters beside the values around it, and by the probability of its panel.
         scale = np.maximum(np.abs(values).max(axis=1), (norms[:, None] / length(roots)).min(axis=0))
         sizes = np.abs(chebyshev.coefficients(values / scale[:, None], axis=1))

@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from nngpverify.model.arrays import Array
+from nngpverify.model.errors import InputError
 from nngpverify.model.expectation import Expectation
 from nngpverify.series import boundary, hermite, quadrature, spikes
 from nngpverify.series.boundary import Side
 from nngpverify.series.integrand import Integrand, integrand
+from nngpverify.series.score import score_form
 
 TOLERANCE = 1e-12
 _FEW = 4  # points that are quicker to integrate than to expand
@@ -55,7 +57,11 @@ def correlation(var1: Array, var2: Array, cov: Array) -> tuple[Array, Array]:
 
 def require_tolerance(f: Integrand, errors: Array, tolerance: float = TOLERANCE) -> None:
     if not np.all(errors <= tolerance):
-        raise f.refusal(f"its error is {errors.max():.1e} of its scale, above {tolerance:g}")
+        raise _shortfall(f, errors, tolerance)
+
+
+def _shortfall(f: Integrand, errors: Array, tolerance: float) -> InputError:
+    return f.refusal(f"its error is {errors.max(initial=0):.1e} of its scale, above {tolerance:g}")
 
 
 def _exact_product(a: Array, b: Array) -> tuple[Array, Array]:
@@ -68,23 +74,37 @@ def _exact_product(a: Array, b: Array) -> tuple[Array, Array]:
 def _general(
     f: Integrand, var1: Array, g: Integrand, var2: Array, rho: Array, gap: Array, tolerance: float
 ) -> tuple[Array, Array]:
-    values, errors = _regular(f, np.sqrt(var1), g, np.sqrt(var2), rho, gap, tolerance)
-    if f.spikes or g.spikes:
-        more, more_errors = spikes.spike_terms(f, var1, g, var2, rho, gap)
-        values, errors = values + more, errors + more_errors
+    first, second = np.sqrt(var1), np.sqrt(var2)
+    try:
+        values, errors, scale = _regular(f, first, g, second, rho, gap)
+        poor = errors > tolerance * scale
+        failure: InputError = _shortfall(
+            max(f, g, key=lambda h: h.order), errors[poor] / scale[poor], tolerance
+        )
+        if f.spikes or g.spikes:
+            more, more_errors = spikes.spike_terms(f, var1, g, var2, rho, gap)
+            values, errors = values + more, errors + more_errors
+    except InputError as error:
+        (values, errors), poor, failure = np.empty((2, len(gap))), np.full(len(gap), True), error
+    if poor.any() and not f.order + g.order:
+        raise failure
+    for batch in _batches(np.flatnonzero(poor)):
+        with np.errstate(all="ignore"):
+            found = score_form(f, first[batch], g, second[batch], rho[batch])
+        values[batch], errors[batch], scale = found
+        if not np.all((errors[batch] <= tolerance * scale) & np.isfinite(scale)):
+            raise failure
     return values, errors
 
 
+def _batches(index: hermite.Index) -> list[hermite.Index]:
+    return [index[start : start + _BATCH] for start in range(0, len(index), _BATCH)]
+
+
 def _regular(
-    f: Integrand,
-    first: Array,
-    g: Integrand,
-    second: Array,
-    rho: Array,
-    gap: Array,
-    tolerance: float,
-) -> tuple[Array, Array]:
-    """The regular parts' term, at standard deviations `first` and `second`."""
+    f: Integrand, first: Array, g: Integrand, second: Array, rho: Array, gap: Array
+) -> tuple[Array, Array, Array]:
+    """The regular parts' term at these standard deviations, its error and its scale."""
     left, right = Side(f, *_distinct(first)), Side(g, *_distinct(second))
     if len(gap) <= _FEW:
         points = zip(first, second, np.copysign(1, rho), gap, strict=True)
@@ -92,14 +112,13 @@ def _regular(
     else:
         values, errors = _mehler(left, right, rho, gap)
         if (slow := np.flatnonzero(np.isnan(values))).size:
-            sides = (side._replace(index=side.index[slow]) for side in (left, right))
+            sides = left.select(slow), right.select(slow)
             values[slow], errors[slow] = boundary.near_boundary(*sides, rho[slow], gap[slow])
-    require_tolerance(max(f, g, key=lambda h: h.order), errors, tolerance)
     with np.errstate(over="ignore"):
         scale = _norms(left) * _norms(right)
     if not np.isfinite(scale).all():
         raise f.refusal("the result overflows")
-    return values * scale, errors * scale
+    return values * scale, errors * scale, scale
 
 
 def _distinct(sigmas: Array) -> tuple[Array, hermite.Index]:
@@ -109,9 +128,9 @@ def _distinct(sigmas: Array) -> tuple[Array, hermite.Index]:
 
 def _norms(side: Side) -> Array:
     if len(side.sigmas) > _FEW:
-        return hermite.norms(side.f, side.sigmas)[0][side.index]
+        return hermite.norms(side.f, side.sigmas)[0][side.which]
     return np.concatenate([quadrature.norms(side.f, s)[0] for s in side.sigmas[:, None]])[
-        side.index
+        side.which
     ]
 
 
@@ -123,11 +142,11 @@ def _mehler(left: Side, right: Side, rho: Array, gap: Array) -> tuple[Array, Arr
         for side in (left, right)
     ]
     ranks = np.argsort((255 * np.sqrt(gap)).astype(np.uint8), kind="stable")  # like with like
-    for batch in np.array_split(ranks, math.ceil(len(ranks) / _BATCH)):
+    for batch in _batches(ranks):
         (a, i), (b, j) = (
-            (expansion, side.index[batch])
+            (expansion, side.which[batch])
             if expansion
-            else (hermite.Expansion(side.f, side.sigmas[side.index[batch]]), np.arange(len(batch)))
+            else (hermite.Expansion(side.f, side.sigmas[side.which[batch]]), np.arange(len(batch)))
             for side, expansion in zip((left, right), shared, strict=True)
         )
         count = min(len(a.decay), len(b.decay))

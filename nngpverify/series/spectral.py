@@ -1,9 +1,11 @@
 """Derivatives of a Python function, from Chebyshev fits between its kinks.
 
 Each panel is fitted on a wider interval, since derivatives are worst at a fit's ends, and on many
-more points than it has terms, to average rounding away. A second fit measures the error.
+more points than it has terms, to average rounding away. A second fit, on other points and with
+more terms, measures the error.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +15,8 @@ from nngpverify.model.activation import Activation
 from nngpverify.model.arrays import Array
 
 _TERMS = 48
-_DESIGNS = ((0.5, 2048), (0.35, 1536))  # of the two fits: margin in panel widths, and points
-_MAX_FITS = 600  # for each octave of x
+_DESIGNS = ((0.5, 8192, 0), (0.45, 6144, 4))  # margin in panel widths, points, and extra terms
+_MAX_FITS = 300  # for each octave of x
 _MAX_SPLITS = 14
 
 
@@ -31,15 +33,15 @@ class Fit:
     def __init__(self, activation: Activation) -> None:
         self._activation = activation
         self._kinks = np.array([-np.inf, *activation.kinks, np.inf])
+        typical = np.abs(activation(np.linspace(-2, 2, 9)))
+        self._typical = float(typical[np.isfinite(typical)].max(initial=0))
         self._state = (0.5, self._panels(-0.5, 0.5))
 
     def derivative(self, points: Array, order: int, design: int = 0) -> Array:
         flat = points.ravel()
         panels = self._covering(float(np.abs(flat).max(initial=0)))
         index = np.searchsorted([panel.low for panel in panels], flat, "right") - 1
-        ranks = np.argsort(
-            index.astype(np.int32 if len(panels) > 2**15 else np.int16), kind="stable"
-        )
+        ranks = np.argsort(index.astype(np.min_scalar_type(len(panels))), kind="stable")
         values = np.empty_like(flat)
         groups = np.split(ranks, np.flatnonzero(np.diff(index[ranks])) + 1) if flat.size else []
         for group in groups:
@@ -49,8 +51,8 @@ class Fit:
     def uncertainty(self, points: Array, order: int) -> Array:
         return np.abs(self.derivative(points, order) - self.derivative(points, order, 1))
 
-    def jump(self, kink: float, order: int) -> float:
-        """How far this derivative jumps at a kink: 0 if by no more than the fits' own error."""
+    def jump(self, kink: float, order: int) -> tuple[float, float]:
+        """How far this derivative jumps at a kink, and the error; 0 if the two are alike."""
         panels = self._covering(2 * abs(kink))
         index = [panel.low for panel in panels].index(kink)
         sides = panels[index - 1 : index + 1]
@@ -62,8 +64,10 @@ class Fit:
             np.abs(panel.series[0]).sum() * (len(panel.series[0]) ** 2 / panel.radii[0]) ** order
             for panel in sides
         )
-        doubt = 4 * (abs(left - left_again) + abs(right - right_again)) + 1e-15 * rounding
-        return 0.0 if abs(right - left) <= doubt else right - left
+        error = 4 * (abs(left - left_again) + abs(right - right_again))
+        return (
+            (0.0, 0.0) if abs(right - left) <= error + 1e-15 * rounding else (right - left, error)
+        )
 
     def _covering(self, distance: float) -> list[_Panel]:
         extent, panels = self._state
@@ -75,7 +79,7 @@ class Fit:
 
     def _panels(self, low: float, high: float) -> list[_Panel]:
         ends = [low, *self._kinks[(low < self._kinks) & (self._kinks < high)].tolist(), high]
-        pending = [(a, b, 0) for a, b in zip(ends, ends[1:], strict=False)]
+        pending = [(a, b, 0) for a, b in pairwise(ends)]
         panels = []
         for low, high, splits in pending:
             panel = self._panel(low, high)
@@ -87,7 +91,7 @@ class Fit:
                     if low == -high
                     else [low, (low + high) / 2, high]
                 )
-                pending += [(a, b, splits + 1) for a, b in zip(cuts, cuts[1:], strict=False)]
+                pending += [(a, b, splits + 1) for a, b in pairwise(cuts)]
             else:
                 panels.append(panel)
         return sorted(panels, key=lambda panel: panel.low)
@@ -95,32 +99,39 @@ class Fit:
     def _panel(self, low: float, high: float) -> _Panel:
         after = np.searchsorted(self._kinks, low, "right")
         fits = []
-        for margin, count in _DESIGNS:
+        for margin, count, extra in _DESIGNS:
             start = max(low - margin * (high - low), self._kinks[after - 1])
             stop = min(high + margin * (high - low), self._kinks[after])
             centre, radius = (start + stop) / 2, (stop - start) / 2
             points = centre + radius * np.sin(np.pi / count * (count / 2 - 0.5 - np.arange(count)))
-            fits.append((centre, radius, _series(self._activation(points))))
+            fits.append((centre, radius, _series(self._activation(points), self._typical, extra)))
         return _Panel(low, *zip(*fits, strict=True))
 
 
-def _series(values: Array) -> Array:
-    """Chebyshev coefficients, up to where they sink into the noise."""
+def _series(values: Array, typical: float, extra: int) -> Array:
+    """Chebyshev coefficients, up to `extra` past where they sink into the noise.
+
+    A tail such as that of 1 + erf(x) is noisy beside itself, but not beside a `typical` value.
+    """
     from scipy.fft import dct
 
     size = np.abs(values).max()
     if not size < 1e300:
         return np.array([np.nan])
-    series: Array = dct(values) / len(values)
+    series = (dct(values.astype(np.longdouble)) / len(values)).astype(np.float64)
     series[0] /= 2
-    # The transform's own rounding would hide that a function is exactly odd or even.
-    series[0::2] *= not np.array_equal(values, -values[::-1])
-    series[1::2] *= not np.array_equal(values, values[::-1])
-    noise = np.abs(series[2 * _TERMS :]).max()
-    above = np.abs(series[: 2 * _TERMS]) > max(2 * noise, 2e-17 * size)
-    if noise > 1e-14 * size + 1e-300 or above[_TERMS:].any():
+    noise = max(
+        1.5 * np.abs(series[2 * _TERMS :]).max(), float(np.finfo(np.longdouble).eps) * size / 8
+    )
+    scale = max(size, typical)
+    if noise > 5e-15 * scale or np.abs(series[_TERMS:]).max() > max(noise, 2e-17 * scale):
         return np.array([np.nan])
-    return np.trim_zeros(series[:_TERMS] * above[:_TERMS], "b") if above.any() else np.zeros(1)
+    for parity in (0, 1):  # symmetry is taken as exact: small variances depend on it
+        if np.abs(series[2 + parity :: 2]).max() <= noise:
+            series[2 + parity :: 2] = 0
+            series[parity] *= abs(series[parity]) > noise
+    last = np.flatnonzero(np.abs(series[:_TERMS]) > noise).max(initial=0)
+    return series[: last + 1 + (extra if last > 1 else 0)]  # a straight line is taken as exact
 
 
 def _evaluate(panel: _Panel, points: Array, order: int, design: int) -> Array:

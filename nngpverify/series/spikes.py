@@ -12,6 +12,7 @@ from numpy.polynomial.hermite_e import hermeval
 
 from nngpverify.model.arrays import Array
 from nngpverify.series import quadrature
+from nngpverify.series.blur import blurred
 from nngpverify.series.integrand import Integrand, Spike
 from nngpverify.series.mesh import mesh_for
 
@@ -25,7 +26,7 @@ def mean_at_zero(f: Integrand) -> float:
         value = float(f.activation(np.zeros(1))[0])
     elif even := [s for s in f.spikes if s.location == 0 and s.order % 2 == 0]:
         top = max(even, key=lambda spike: spike.order)
-        return top.weight * (-1) ** (top.order // 2) * math.inf
+        return math.copysign(math.inf, top.weight * (-1) ** (top.order // 2))
     else:
         sides = np.array([-1e-300, 1e-300]) if 0 in f.kinks else np.zeros(1)
         value = float(f(sides).mean())
@@ -59,6 +60,7 @@ def spike_terms(
         diverges = (gap == 0) & (sizes > 0)
         if np.any(diverges & (np.abs(meetings) < 1e-9 * sizes)):
             raise f.refusal("at rho = +-1 its infinite terms cancel")
+        values[(gap == 0) & (np.abs(values) < 1e-9 * errors)] = 0  # all that _INSIDE left behind
         values = np.where(diverges, np.copysign(np.inf, meetings), values + meetings)
     return values, np.where(diverges, 0.0, errors + quadrature.ROUNDING * sizes)
 
@@ -86,6 +88,7 @@ def _terms(
     centres = np.where(close, np.sign(rho), slope) * spike.location
     shifts = np.where(close, excess * centres, 0.0)
     depth = np.minimum(np.abs(spike.location / sigma1), _FARTHEST)
+    doubt = spike.error / abs(spike.weight)
     total = np.zeros((4, len(gap)))
     for order in range(spike.order + 1):
         factor = _density(spike.location, sigma1, spike.order - order) * (-slope) ** order
@@ -95,12 +98,13 @@ def _terms(
             h, *(a[live] for a in (sigma2, centres, shifts, widths, depth))
         )
         total[0, live] += factor[live] * means
-        total[1, live] += np.abs(factor[live]) * errors
+        total[1, live] += np.abs(factor[live]) * (errors + doubt * np.abs(means))
         for other in h.spikes:
             if whole or other.order < order:
                 distance = other.location - centres - shifts
                 term = factor * other.weight * _density(distance, widths, other.order)
                 term[~live] = 0
+                total[1] += np.abs(term) * (doubt + other.error / abs(other.weight))
                 total[2] += term
                 # An exponential magnifies the rounding of its argument.
                 total[3] += np.abs(term) * (
@@ -119,9 +123,7 @@ def _conditional_means(
         at = np.flatnonzero(exponents == exponent)
         mesh = mesh_for(h, sigmas[at], 12.0 + 4 * math.ceil(depth[at].max() / 4))
         given = (h, mesh._replace(reach=mesh_for(h, sigmas[at]).reach), centres[at], widths[at])
-        rough, means[at] = (
-            quadrature.blurred(*given, n, shifts[at]) for n in quadrature.ORDERS[1:3]
-        )
+        rough, means[at] = (blurred(*given, n, shifts[at]) for n in quadrature.ORDERS[1:3])
         size = np.abs(means[at]) + quadrature.norms(h, sigmas[at].max(keepdims=True))[0]
         errors[at] = np.abs(means[at] - rough)
         if not np.all(errors[at] <= (1e-12 + mesh.noise) * size):
