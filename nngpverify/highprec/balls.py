@@ -11,8 +11,11 @@ from flint import acb, arb, ctx, fmpq
 
 from nngpverify.model.errors import AccuracyError
 from nngpverify.model.evaluate import OPERATORS, Arithmetic, evaluator
+from nngpverify.model.functions import Softplus
+from nngpverify.model.limits import MAX_DIGITS
 
 INFINITY = arb.pos_inf()
+SEARCH_DIGITS = MAX_DIGITS + 50  # the accuracy of a break that is a Float, found by search
 MAX_WORK = 4_000_000  # evaluations of a formula, or their equivalent, for one expectation
 _SERIES_LENGTH = 32  # well above the order of any derivative
 
@@ -51,7 +54,12 @@ def ball(value: Fraction | sympy.Expr) -> arb:
         return arb(fmpq(value.numerator, value.denominator))
     if value.is_infinite:
         return INFINITY if value > 0 else -INFINITY
-    return evaluator(value, [], REAL)()
+    number = evaluator(value, [], REAL)()
+    return (
+        number + within(size(number) / arb(10) ** SEARCH_DIGITS)
+        if value.has(sympy.Float)
+        else number
+    )
 
 
 def size(value: arb | acb) -> arb:
@@ -74,6 +82,20 @@ def square(z: Any) -> Any:
 def density(offset: Any, variance: arb) -> Any:
     """The centred Gaussian density."""
     return (square(offset) / (-2 * variance)).exp() * (2 * arb.pi() * variance).rsqrt()
+
+
+def for_wide_balls(formula: sympy.Expr) -> sympy.Expr:
+    """`formula` without 1/cosh and log(cosh): the cosh of a wide ball holds 0."""
+    for cosh in formula.atoms(sympy.cosh):
+        z = cosh.args[0]
+        logarithm = z + Softplus(-2 * z) - sympy.log(2)
+        formula = formula.xreplace(
+            {sympy.log(cosh): logarithm, sympy.sinh(z): sympy.tanh(z) * cosh}
+        )
+    return formula.replace(
+        lambda p: p.is_Pow and isinstance(p.base, sympy.cosh) and p.exp.is_negative,
+        lambda p: sympy.sech(p.base.args[0]) ** -p.exp,
+    )
 
 
 def _real_power(base: arb, exponent: Any) -> arb:
@@ -118,6 +140,11 @@ def _tanh(z: Any) -> Any:
     return sign * (1 - 2 * _sigmoid(-2 * sign * z))
 
 
+def _sech(z: Any) -> Any:
+    power = (-z if z.real.mid() > 0 else z).exp()
+    return 2 * power / (1 + power * power)
+
+
 def _analytic(name: str, on_cut: Callable[[acb], bool] = lambda z: False) -> Callable[[acb], acb]:
     function = getattr(acb, name)
     return lambda z: function(z) if z.is_finite() and not on_cut(z) else acb(arb.nan())
@@ -147,7 +174,13 @@ def _complex_atan2(y: acb, x: acb) -> acb:
 
 _MEROMORPHIC = ("exp", "expm1", "sin", "cos", "tan", "sinh", "cosh", "erf", "erfc")
 _BRANCHED = ("log", "atan", "asinh", "asin", "acos", "atanh", "acosh", "atan2")
-_SHARED: Arithmetic = {**OPERATORS, "Sigmoid": _sigmoid, "Softplus": _softplus, "tanh": _tanh}
+_SHARED: Arithmetic = {
+    **OPERATORS,
+    "Sigmoid": _sigmoid,
+    "Softplus": _softplus,
+    "tanh": _tanh,
+    "sech": _sech,
+}
 
 REAL: Arithmetic = {
     **_SHARED,

@@ -2,14 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import sympy
 from flint import acb, acb_poly, arb, ctx
 
 from nngpverify.highprec.asymptotics import HalfLine, Order
-from nngpverify.highprec.balls import ANALYTIC, INFINITY, REAL, ball, size, spend, within
+from nngpverify.highprec.balls import (
+    ANALYTIC,
+    INFINITY,
+    REAL,
+    ball,
+    for_wide_balls,
+    size,
+    spend,
+    within,
+)
 from nngpverify.highprec.legendre import Integrand, earlier, later
 from nngpverify.highprec.moments import Term, elementary_terms
 from nngpverify.model.errors import AccuracyError, quoted
@@ -42,24 +51,28 @@ class Majorant(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Zero outside `spans`. At each |y|, one of `orders` bounds it."""
+    """Zero outside `spans`.
+
+    At each |y|, one of `orders(start)` bounds it; they take asymptotics from `start` on.
+    """
 
     spans: list[Integrand]
     terms: list[list[Term]] | None  # each span as a sum, if all of them are elementary
-    find_orders: Callable[[], list[Order]]
-
-    @cached_property
-    def orders(self) -> list[Order]:
-        return self.find_orders()
+    orders: Callable[[int], list[Order]]
 
     def majorant(self, variance: arb) -> Majorant:
         """One with a rate below 1 / (4 variance), so that it is square integrable."""
-        steepest = ball(max(sympy.S.Zero, *(order.quadratic for order in self.orders)))
-        step = (1 / (4 * variance) - steepest) / 64
-        if not step > 0:
+        for start in (2**n for n in range(1, 30, 2)):  # exp(|x|^1.5) looks tamer from further out
+            orders = self.orders(start)
+            steepest = ball(max(sympy.S.Zero, *(order.quadratic for order in orders)))
+            if 4 * variance * steepest < 1:
+                break
+        else:
             raise AccuracyError("The tails of the activation cannot be bounded at this variance.")
+        exponential = any(order.linear > 0 for order in orders)
+        step = (1 / (4 * variance) - steepest) / (4 if exponential else 64)
         constants = []
-        for order in self.orders:
+        for order in orders:
             room, linear, power = steepest + step - ball(order.quadratic), *map(ball, order[2:])
             peak = (power / room).max(1) ** (power / 2) if power > 0 else 1
             constants.append(size(order.factor * peak * (linear.max(0) ** 2 / (2 * room)).exp()))
@@ -113,8 +126,9 @@ class Curve:
         return Curve(
             [scaled(span) for span in self.spans],
             self.terms and [[term.times(monomial) for term in terms] for terms in self.terms],
-            lambda: [
-                order._replace(power=max(order.power, 0) + sympy.S(n)) for order in self.orders
+            lambda start: [
+                order._replace(power=max(order.power, 0) + sympy.S(n))
+                for order in self.orders(start)
             ],
         )
 
@@ -132,12 +146,12 @@ def _formula_curve(pieces: Pieces, rigorous: bool, precision: int) -> Curve:
     return Curve(
         [_span(*part, rigorous) for part in parts],
         terms if len(terms) == len(parts) else None,
-        lambda: [order for part in parts for order in _orders(*part, rigorous)],
+        lambda start: [order for part in parts for order in _orders(*part, rigorous, start)],
     )
 
 
 def _span(low: sympy.Expr, high: sympy.Expr, formula: sympy.Expr, rigorous: bool) -> Integrand:
-    real, analytic = evaluator(formula, [x], REAL), evaluator(formula, [x], ANALYTIC)
+    real, analytic = (evaluator(for_wide_balls(formula), [x], kind) for kind in (REAL, ANALYTIC))
     ends = [(end, ball(end), side) for end, side in ((low, 1), (high, -1)) if end.is_finite]
 
     def on_segment(segment: arb) -> arb:
@@ -168,10 +182,12 @@ def _near_break(formula: sympy.Expr, end: sympy.Expr, side: int, rigorous: bool)
 
 
 @lru_cache(maxsize=512)
-def _orders(low: sympy.Expr, high: sympy.Expr, formula: sympy.Expr, rigorous: bool) -> list[Order]:
+def _orders(
+    low: sympy.Expr, high: sympy.Expr, formula: sympy.Expr, rigorous: bool, least: int
+) -> list[Order]:
     """One order for each infinite end, and a constant for what lies between."""
     span = _span(low, high, formula, rigorous)
-    start = 2 + max((size(end) for end in span[:2] if end.is_finite()), default=arb(0))
+    start = least + max((size(end) for end in span[:2] if end.is_finite()), default=arb(0))
     outward = [formula.subs(x, side * x) for end, side in ((low, -1), (high, 1)) if end.is_infinite]
     for _ in range(40):
         orders = [HalfLine(start).order(tail) for tail in outward]

@@ -136,12 +136,10 @@ def _midpoint_value(f: Pieces, point: sympy.Expr) -> arb:
 def _coincide(first: sympy.Expr, second: sympy.Expr) -> bool:
     if not ball(first).overlaps(ball(second)):
         return False
-    if sympy.expand(first**2 - second**2) == 0:
-        return True
-    with ctx.workprec(3400):  # as far as a break that was found by search is known
-        return (first.has(sympy.Float) or second.has(sympy.Float)) and bool(
-            ball(first).overlaps(ball(second))
-        )
+    if first.has(sympy.Float) or second.has(sympy.Float):
+        with ctx.workprec(_DECIDING_BITS):
+            return bool(ball(first).overlaps(ball(second)))
+    return bool(sympy.expand(first**2 - second**2) == 0)
 
 
 def _hermite_function(order: int, t: Any) -> Any:

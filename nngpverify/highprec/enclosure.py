@@ -1,5 +1,6 @@
 """A rigorous ball about an expectation, tails included."""
 
+from nngpverify.highprec.branches import pieces_are_proved
 from nngpverify.highprec.refinement import refined
 from nngpverify.model.errors import AccuracyError, InputError, quoted
 from nngpverify.model.estimate import Estimate
@@ -15,9 +16,9 @@ def enclose_expectation(expectation: Expectation, point: Point, digits: int) -> 
                 f"{activation.name} is a Python function, and samples of it bound nothing. "
                 "Give a formula in x, or use reference() for an estimate."
             )
-        if not activation.require_values().pieces.exact:
+        if not pieces_are_proved(activation.require_values()):
             raise AccuracyError(
-                f"The kinks of {quoted(activation.name)} were found by a numerical search, so a "
-                "bound would not be rigorous. Use reference() for an estimate."
+                f"The kinks found in {quoted(activation.name)} could not be proved to be all of "
+                "them, so a bound would not be rigorous. Use reference() for an estimate."
             )
     return refined(expectation, point, digits, rigorous=True)

@@ -1,6 +1,7 @@
 """E[f(u) g(v)] for two curves, as the integral over u of f(u) E[g(v) | u]."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -56,7 +57,9 @@ def product_mean(f: Curve, g: Curve, point: Point, bits: int) -> arb:
     if f.terms is not None and g.terms is not None and _ease(g) == 2:
         inner = [term.smoothed(slope, noise) for term in g.terms[0]]
         products = [[a.times(b) for a in terms for b in inner] for terms in f.terms]
-        return _elementary_mean(Curve(f.spans, products, list), arb(0), variance).real
+        return _elementary_mean(replace(f, terms=products), arb(0), variance).real
+    if g.terms is None and ball(point.cov**2 / (point.var1 * point.var2)) ** 3 < arb(4) ** -bits:
+        return _nearly_independent(f, g, point, bits)
     conditional = _conditional_means(g, point, bits, ctx.prec)
     overlaps = [(a, b) for a in f.spans for b in conditional]
     integrands = [
@@ -70,6 +73,20 @@ def product_mean(f: Curve, g: Curve, point: Point, bits: int) -> arb:
         integrands, arb(0), variance.sqrt(), lambda r: majorant.norm(variance, r) * norm, bits
     )
     return mesh.integral() + within(tail)
+
+
+def _nearly_independent(f: Curve, g: Curve, point: Point, bits: int) -> arb:
+    """Two terms of Mehler's series, with Cauchy-Schwarz for the rest.
+
+    A value of order rho takes so many bits that only one-dimensional integrals stay cheap.
+    """
+    cov = ball(point.cov)
+    constant, linear, rest = arb(1), cov, cov * cov
+    for curve, variance in ((f, ball(point.var1)), (g, ball(point.var2))):
+        constant *= curve_mean(curve, arb(0), variance, bits)
+        linear *= curve_mean(curve.times_power(1), arb(0), variance, bits) / variance
+        rest *= curve.majorant(variance).norm(variance) / variance
+    return constant + linear + within(rest)
 
 
 def _ease(g: Curve) -> int:

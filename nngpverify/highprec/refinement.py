@@ -33,7 +33,7 @@ def refined(expectation: Expectation, point: Point, digits: int, rigorous: bool)
     expectation.require_convergence(*(float(min(var, Fraction(10**308))) for var in point[:2]))
     spread = _spread(point)
     # Past this many bits, a ball that still holds 0 is taken for an exact zero.
-    bits, enough = goal + _GUARD_BITS, 2 * goal + 64 + 2 * spread
+    bits, enough = goal + _GUARD_BITS + min(spread, _GUARD_BITS), 2 * goal + 64 + 2 * spread
     with exclusive_arb():
         float_only = any(map(is_float_only, activations))
         if float_only and digits > FLOAT_DIGITS:

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import mpmath
 from flint import arb, arb_poly, ctx
 
 from nngpverify.highprec.asymptotics import Order
-from nngpverify.highprec.balls import size, spend, within
+from nngpverify.highprec.balls import ball, size, spend, within
 from nngpverify.highprec.chebyshev import chebyshev_series, monomial_form
 from nngpverify.highprec.curve import Curve
 from nngpverify.highprec.legendre import Integrand
@@ -72,10 +74,9 @@ def sampler(activation: Activation) -> Callable[[arb], arb]:
 
 
 @lru_cache(maxsize=16)
-def sampled_curve(activation: Activation, variance: Any, bits: int, precision: int) -> Curve:
+def sampled_curve(activation: Activation, variance: Fraction, bits: int, precision: int) -> Curve:
     """The function wherever it matters at this variance, with its error in the radii."""
-    sample, deviation = sampler(activation), size(arb(variance.numerator) / variance.denominator)
-    deviation = size(deviation.sqrt())
+    sample, deviation = sampler(activation), size(ball(variance).sqrt())
     float_only = is_float_only(activation)
     degree = 24 if float_only else bits // 2 + 8
     accuracy = arb(2) ** -(_FLOAT_BITS if float_only else bits)
@@ -89,7 +90,7 @@ def sampled_curve(activation: Activation, variance: Any, bits: int, precision: i
     scales = [arb(16) ** n for n in range(math.ceil(float(reach.log()) / math.log(16)))]
     cuts = {-reach, reach, arb(0), *kinks, *scales, *(-cut for cut in scales)}
     ends = sorted(cut for cut in cuts if abs(cut) <= reach)
-    waiting, spans, largest = list(zip(ends, ends[1:], strict=False)), [], arb(0)
+    waiting, spans, largest = list(pairwise(ends)), [], arb(0)
     while waiting:
         low, high = waiting.pop()
         centre, half = ((low + high) / 2).mid(), (high - low) / 2
@@ -110,7 +111,7 @@ def sampled_curve(activation: Activation, variance: Any, bits: int, precision: i
                 "many digits. Declare its kinks with Activation(function, kinks=[...]), or give "
                 "it as a formula."
             )
-    return Curve(spans, None, lambda: [Order(largest)])
+    return Curve(spans, None, lambda _: [Order(largest)])
 
 
 def _miss_at_ends(

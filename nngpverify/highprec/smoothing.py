@@ -69,15 +69,18 @@ class Smoothing:
             return None
         span = next(f for f in self.g.spans if f.low < segment < f.high)
         error = 2 * bound / arb(_ELLIPSE) ** self.degree
-        if not error < max(self._allowance(segment), size(span.at(centre))) / arb(2) ** self.bits:
+        tolerance = max(self._allowance(segment), size(span.at(centre))) / arb(2) ** self.bits
+        if not error < tolerance:
             return None
         series = chebyshev_series(span.at, centre, half, self.degree)
+        while series and 64 * size(series[-1]) < tolerance:
+            error += size(series.pop())
         term, error = monomial_form(series), error + sum(c.rad() for c in series)
         # Past its ends the interpolant grows no faster than t^degree, which the Gaussian beats.
         outside = 2 * (-((half * 0.499) ** 2) / (2 * self.noise)).exp()
         error += outside * sum(map(size, term.coeffs()))
         total, step = term, self.noise / (2 * half * half)
-        for k in range(1, self.degree // 2 + 1):  # exp(s^2 D^2 / 2), the heat flow
+        for k in range(1, len(series) // 2 + 1):  # exp(s^2 D^2 / 2), the heat flow
             term = term.derivative().derivative() * (step / k)
             total += term
         return centre, total, error
