@@ -41,6 +41,7 @@ def block(
         a, b = _blur(f, tuple(first), gap, order), _blur(g, tuple(second), gap, order)
         reach = max(a.edges[-1], b.edges[-1])
         z, roots = normal_rule(np.append(a.edges, sign * b.edges), reach, order)
+        z = z.reshape(-1, order)
         left, right = a.at(z) * roots, b.at(sign * z) * roots
     return np.asarray(left @ right.T)
 
@@ -52,10 +53,12 @@ class _Blur(NamedTuple):
     series: Array  # by panel, sigma and degree
 
     def at(self, z: Array) -> Array:
-        panel = np.clip(np.searchsorted(self.edges, z) - 1, 0, len(self.series) - 1)
-        t = (z - self.edges[panel]) / np.diff(self.edges)[panel]
+        """Its values, with one row for each sigma. Each row of z lies within one panel."""
+        panel = np.clip(np.searchsorted(self.edges, z.mean(axis=1)) - 1, 0, len(self.series) - 1)
+        t = (z - self.edges[panel, None]) / np.diff(self.edges)[panel, None]
         basis = chebyshev.basis(np.clip(t, 0, 1), 0, 1, self.series.shape[2])
-        return np.asarray(np.einsum("zsk,zk->sz", self.series[panel], basis))
+        values = self.series[panel] @ basis.transpose(0, 2, 1)
+        return np.asarray(values.transpose(1, 0, 2).reshape(-1, z.size))
 
 
 @lru_cache(maxsize=1024)

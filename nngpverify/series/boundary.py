@@ -44,6 +44,7 @@ class _Table(NamedTuple):
     series: Array | None  # by sigma1, angle and sigma2; None if it has not converged
     error: float = math.inf
     smooth_in_sigma: bool = False
+    refused: bool = False
 
 
 def entry(
@@ -73,6 +74,9 @@ def near_boundary(
                 continue
             table = _table(left.f, right.f, sign, box)
             if table.series is None:
+                if table.refused:  # stop now if the entries themselves are out of reach
+                    last = chosen[np.argmax(points[0][chosen] * points[1][chosen])]
+                    entry(left.f, points[0][last], right.f, points[1][last], sign, gap[last])
                 pending += _halves(chosen, box, table.smooth_in_sigma, points)
                 continue
             sides = left.select(chosen), right.select(chosen)
@@ -108,7 +112,7 @@ def _halves(
     if close != box:
         return [(chosen, close)]
     widths = [(high - low) / high for low, high in box[:2]]
-    axis = int(np.argmax([*widths, 4 * (box[2][1] - 2 * box[2][0])]))
+    axis = int(np.argmax([*widths, 4 * (box[2][1] - 2 * box[2][0])])) if any(widths) else 2
     below = points[axis][chosen] < sum(box[axis]) / 2
     return [
         (half, tuple(_narrowed(span, p[half]) for span, p in zip(box, points, strict=True)))
@@ -155,8 +159,8 @@ def _table(f: Integrand, g: Integrand, sign: float, box: Box) -> _Table:
             for axis in (0, 1):  # most tables that fail do so on their first layer
                 if not _converged(chebyshev.coefficients(layer, axis), axis, error)[1]:
                     return _Table(None)
-    except AccuracyError:  # the entries that were asked for may still be within reach
-        return _Table(None)
+    except AccuracyError:
+        return _Table(None, refused=True)
     series = np.stack(layers, axis=1)
     tail, good = _converged(chebyshev.coefficients(series, 1), 1, error)
     if not good:

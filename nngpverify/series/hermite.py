@@ -31,6 +31,7 @@ class Sample(NamedTuple):
     values: Array  # one row for each sigma, or for each Chebyshev polynomial in sigma
     error: float  # relative
     remainder: float = 0.0  # the share of E[f^2] that lies beyond the last Hermite coefficient
+    terms: int = STRIDE  # the coefficients past these add less than rounding to that share
 
 
 Sampler = Callable[[Integrand, Array], Sample]
@@ -39,8 +40,8 @@ Sampler = Callable[[Integrand, Array], Sample]
 def norms(f: Integrand, sigmas: Array) -> tuple[Array, Array]:
     """sqrt(E f(sigma z)^2) and its relative error; 0 where sigma is 0."""
     values, errors = np.zeros((2, len(sigmas)))
-    for index, sample in _interpolated(_norms, f, sigmas):
-        values[index], errors[index] = sample.values[:, 0], sample.error
+    for index, weights, sample in _interpolated(_norms, f, sigmas):
+        values[index], errors[index] = weights @ sample.values[:, 0], sample.error
     return values, errors
 
 
@@ -54,11 +55,11 @@ class Expansion:
 
     def __init__(self, f: Integrand, sigmas: Array) -> None:
         samples = list(_interpolated(_coefficients, f, sigmas))
-        terms = max((sample.values.shape[1] for _, sample in samples), default=STRIDE)
+        terms = max((sample.terms for *_, sample in samples), default=STRIDE)
         self.coefficients = np.zeros((len(sigmas), terms))
         self.errors, self.remainders = np.zeros((2, len(sigmas)))
-        for index, sample in samples:
-            self.coefficients[index, : sample.values.shape[1]] = sample.values
+        for index, weights, sample in samples:
+            self.coefficients[index] = weights @ sample.values[:, :terms]
             self.errors[index], self.remainders[index] = sample.error, sample.remainder
         blocks = self.coefficients.reshape(len(sigmas), -1, STRIDE)
         tails = np.einsum("imk,imk->mi", blocks, blocks, order="C")
@@ -98,11 +99,13 @@ def _coefficients(f: Integrand, sigmas: Array) -> Sample:
     remainder = max(float((result[:, -1] - squares.sum(axis=1)).max()), 0.0) + 1e-15  # Parseval
     tails = np.cumsum(squares[:, ::-1], axis=1).max(axis=0)[::-STRIDE]
     terms = STRIDE * max(1, int((tails > 1e-16).sum()))
-    return Sample(series[:, :terms], error, remainder)
+    return Sample(series, error, remainder, terms)
 
 
-def _interpolated(sampler: Sampler, f: Integrand, sigmas: Array) -> Iterator[tuple[Index, Sample]]:
-    """Groups of the positive sigmas, each with its rows of the sampler's values."""
+def _interpolated(
+    sampler: Sampler, f: Integrand, sigmas: Array
+) -> Iterator[tuple[Index, Array, Sample]]:
+    """Groups of the positive sigmas, whose values are `weights @ sample.values`."""
     exponents = np.frexp(sigmas)[1]
     pending = [
         (np.flatnonzero((exponents == e) & (sigmas > 0)), math.ldexp(0.5, e), math.ldexp(1, e))
@@ -111,15 +114,14 @@ def _interpolated(sampler: Sampler, f: Integrand, sigmas: Array) -> Iterator[tup
     while pending:  # depth first, so that a hopeless integrand is refused early
         index, low, high = pending.pop()
         if band := _band(sampler, f, low, high):
-            values = chebyshev.basis(sigmas[index], low, high, _NODES) @ band.values
-            yield index, band._replace(values=values)
+            yield index, chebyshev.basis(sigmas[index], low, high, _NODES), band
             continue
         distinct, inverse = np.unique(sigmas[index], return_inverse=True)
         if len(distinct) <= _FEW or high - low < high / 1024:
             for start in range(0, len(distinct), _NODES):
                 sample = sampler(f, distinct[start : start + _NODES])
                 chosen = (start <= inverse) & (inverse < start + _NODES)
-                yield index[chosen], sample._replace(values=sample.values[inverse[chosen] - start])
+                yield index[chosen], np.eye(len(sample.values))[inverse[chosen] - start], sample
             continue
         middle = (low + high) / 2
         below = sigmas[index] < middle

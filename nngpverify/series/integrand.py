@@ -42,6 +42,12 @@ class Integrand:
             return _fit(self.derivative(-self.order)).uncertainty(points, self.order)
         return np.zeros_like(points)
 
+    def landmarks(self, distance: float) -> list[float]:
+        """Points, out to this distance, where something may be too sudden for sampling to see."""
+        if self.is_fitted:
+            return _fit(self.derivative(-self.order)).edges(distance)
+        return [] if self.activation.function is not None else _centres(self.activation)
+
     def derivative(self, order: int) -> "Integrand":
         return replace(self, order=self.order + order)
 
@@ -89,6 +95,18 @@ def _regular(f: Integrand) -> Callable[[Array], Array]:
     from nngpverify.series.taylor import stable_function
 
     return stable_function(f.activation.pieces.derivative(f.order))
+
+
+@lru_cache(maxsize=256)
+def _centres(activation: Activation) -> list[float]:
+    """The zeros of a formula's linear parts: 3, for the narrow bump exp(-1e12 (x - 3)^2)."""
+    from sympy import Add
+
+    from nngpverify.model.symbols import x
+
+    parts = [node.as_independent(x, as_Add=True) for node in activation.expr.atoms(Add)]
+    ratios = [-constant * x / rest for constant, rest in parts if rest != 0]
+    return [float(ratio) for ratio in ratios if ratio.is_number and ratio.is_real]
 
 
 @lru_cache(maxsize=256)

@@ -16,7 +16,7 @@ _REACH, _MAX_REACH = 11.5, 50.0  # in standard deviations
 _DEGREE = 22
 _SAMPLES = 129  # far more than the degree needs, to notice narrow features
 _MAX_PANELS = 4096
-_MAX_SPLITS = 200
+_MAX_SPLITS = 400
 
 
 class Mesh(NamedTuple):
@@ -34,7 +34,7 @@ def mesh_for(f: Integrand, sigmas: Array, reach: float = _REACH) -> Mesh:
     """A mesh for standard deviations within one octave: the whole octave's, if that will do."""
     low, high = float(sigmas.min()), float(sigmas.max())
     mesh = _attempt(f, octave(low), 2 * octave(low), reach)
-    if isinstance(mesh, str) or mesh.noise > chebyshev.GOAL:
+    if isinstance(mesh, str) or mesh.noise > chebyshev.NOISE:
         mesh = _attempt(f, low, high, reach)
     if isinstance(mesh, str):
         raise AccuracyError(mesh)
@@ -67,10 +67,15 @@ def standard_edges(f: Integrand, mesh: Mesh, scales: Array, blur: float) -> Arra
 @lru_cache(maxsize=1024)
 def _attempt(f: Integrand, low: float, high: float, reach: float) -> Mesh | str:
     """A mesh, or why there is none: failures are worth caching too."""
+    # A steep step, which sampling finds, is a narrow peak of the derivative, which it may not.
+    base = _attempt(f.derivative(-f.order), low, high, reach) if f.order else None
+    if isinstance(base, str):
+        return base
     try:
         with np.errstate(all="ignore"):
             sigmas = np.unique([low, (low + high) / 2, high])
-            return _resolve(f, sigmas, max(reach, *(_reach(f, sigma) for sigma in sigmas)))
+            reach = max(reach, *(_reach(f, sigma) for sigma in sigmas))
+            return _resolve(f, sigmas, reach, base.edges if base else np.empty(0))
     except AccuracyError as error:
         return str(error)
 
@@ -89,10 +94,11 @@ def _reach(f: Integrand, sigma: float) -> float:
     return math.ceil(2 * reach) / 2
 
 
-def _resolve(f: Integrand, sigmas: Array, reach: float) -> Mesh:
+def _resolve(f: Integrand, sigmas: Array, reach: float, steps: Array) -> Mesh:
     extent = reach * sigmas[-1]
     powers = 2.0 ** np.arange(math.ceil(math.log2(extent)))
-    edges = np.unique(np.concatenate([[-extent, 0, extent], powers, -powers, f.kinks]))
+    known = [-extent, 0.0, extent, *powers, *-powers, *f.kinks, *steps, *f.landmarks(extent)]
+    edges: Array = np.unique(known)
     edges = edges[np.abs(edges) <= extent]
     pending = np.ones(len(edges) - 1, dtype=bool)
     shares = np.zeros((2, len(sigmas), len(pending)))  # of the norms of f and of its uncertainty
@@ -120,7 +126,8 @@ def _resolve(f: Integrand, sigmas: Array, reach: float) -> Mesh:
         noisy = chebyshev.settled(tail, 2 * tail * tail / sizes[:, 3 * _DEGREE :].max(axis=1))
         split = np.flatnonzero(pending)[~(noisy | (tail <= np.abs(jitter) + noise))]
         if not split.size:
-            return Mesh(edges, reach, noise)
+            # Far out in the tail, the density magnifies the rounding of z.
+            return Mesh(edges, reach, noise + 1e-16 * (reach**2 - _REACH**2) / 2)
         middles = (edges[split] + edges[split + 1]) / 2
         if len(edges) > _MAX_PANELS:
             raise f.refusal(f"at variance {sigmas[0] ** 2:.3g} it oscillates too fast or is noisy")

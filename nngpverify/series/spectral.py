@@ -5,6 +5,7 @@ more points than it has terms, to average rounding away. A second fit, on other 
 more terms, measures the error.
 """
 
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -48,14 +49,15 @@ class Fit:
             values[group] = _evaluate(panels[index[group[0]]], flat[group], order, design)
         return values.reshape(points.shape)
 
+    def edges(self, distance: float) -> list[float]:
+        return [panel.low for panel in self._covering(distance)]
+
     def uncertainty(self, points: Array, order: int) -> Array:
         return np.abs(self.derivative(points, order) - self.derivative(points, order, 1))
 
     def jump(self, kink: float, order: int) -> tuple[float, float]:
         """How far this derivative jumps at a kink, and the error; 0 if the two are alike."""
-        panels = self._covering(2 * abs(kink))
-        index = [panel.low for panel in panels].index(kink)
-        sides = panels[index - 1 : index + 1]
+        sides = next(p for p in pairwise(self._covering(2 * abs(kink))) if p[1].low == kink)
         (left, left_again), (right, right_again) = (
             [float(_evaluate(panel, np.array(kink), order, design)) for design in (0, 1)]
             for panel in sides
@@ -103,9 +105,19 @@ class Fit:
             start = max(low - margin * (high - low), self._kinks[after - 1])
             stop = min(high + margin * (high - low), self._kinks[after])
             centre, radius = (start + stop) / 2, (stop - start) / 2
-            points = centre + radius * np.sin(np.pi / count * (count / 2 - 0.5 - np.arange(count)))
+            points = centre + radius * _nodes(count)
             fits.append((centre, radius, _series(self._activation(points), self._typical, extra)))
+            if np.isnan(fits[-1][2][0]):
+                fits = fits[-1:] * len(_DESIGNS)
+                break
         return _Panel(low, *zip(*fits, strict=True))
+
+
+@cache
+def _nodes(count: int) -> Array:
+    """Chebyshev's points, in extra precision: a rounded pi would stretch them all alike."""
+    steps = np.arange(count - 1, -count, -2, dtype=np.longdouble)
+    return np.asarray(np.sin(np.arccos(np.longdouble(0)) * steps / count), dtype=np.float64)
 
 
 def _series(values: Array, typical: float, extra: int) -> Array:
@@ -124,14 +136,16 @@ def _series(values: Array, typical: float, extra: int) -> Array:
         1.5 * np.abs(series[2 * _TERMS :]).max(), float(np.finfo(np.longdouble).eps) * size / 8
     )
     scale = max(size, typical)
-    if noise > 5e-15 * scale or np.abs(series[_TERMS:]).max() > max(noise, 2e-17 * scale):
+    if noise > 1e-13 * scale or np.abs(series[_TERMS:]).max() > max(noise, 2e-17 * scale):
         return np.array([np.nan])
     for parity in (0, 1):  # symmetry is taken as exact: small variances depend on it
         if np.abs(series[2 + parity :: 2]).max() <= noise:
             series[2 + parity :: 2] = 0
             series[parity] *= abs(series[parity]) > noise
-    last = np.flatnonzero(np.abs(series[:_TERMS]) > noise).max(initial=0)
-    return series[: last + 1 + (extra if last > 1 else 0)]  # a straight line is taken as exact
+    degree = np.flatnonzero(np.abs(series) > 4e-16 * size).max(initial=0)
+    if degree < 8 and abs(series[degree]) >= 1e-6 * size:  # so is a polynomial
+        return series[: degree + 1]
+    return series[: np.flatnonzero(np.abs(series[:_TERMS]) > noise).max(initial=0) + 1 + extra]
 
 
 def _evaluate(panel: _Panel, points: Array, order: int, design: int) -> Array:
