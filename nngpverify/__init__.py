@@ -13,9 +13,14 @@ _HOMES = {
     "Estimate": "model.estimate",
     "InputError": "model.errors",
     "Report": "report.report",
+    "Kernel": "kernel.kernel",
+    "MLP": "network.mlp",
+    "delta_method": "kernel.delta",
+    "derive": "kernel.kernel",
     "cov": "model.symbols",
     "enclose": "highprec.reference",
     "reference": "highprec.reference",
+    "simulate": "finite.simulation",
     "var1": "model.symbols",
     "var2": "model.symbols",
     "x": "model.symbols",
@@ -23,8 +28,12 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from nngpverify.finite.simulation import simulate as simulate
     from nngpverify.highprec.reference import enclose as enclose
     from nngpverify.highprec.reference import reference as reference
+    from nngpverify.kernel.delta import delta_method as delta_method
+    from nngpverify.kernel.kernel import Kernel as Kernel
+    from nngpverify.kernel.kernel import derive as derive
     from nngpverify.model.activation import Activation as Activation
     from nngpverify.model.errors import InputError as InputError
     from nngpverify.model.estimate import Estimate as Estimate
@@ -32,6 +41,7 @@ if TYPE_CHECKING:
     from nngpverify.model.symbols import var1 as var1
     from nngpverify.model.symbols import var2 as var2
     from nngpverify.model.symbols import x as x
+    from nngpverify.network.mlp import MLP as MLP
     from nngpverify.report.report import Report as Report
 
 

@@ -1,0 +1,90 @@
+"""One layer of a batch of random networks, and the two ways to draw it."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nngpverify.finite.factor import covariance_factor
+from nngpverify.model.arrays import Array
+from nngpverify.model.errors import InputError
+from nngpverify.model.layers import Dense
+
+BLOCK = 2**16  # numbers handled at a time: they stay in a core's cache
+
+
+@dataclass
+class LayerDraw:
+    """Layer `number` (from 1) of several networks. Arrays are (networks, inputs, ...).
+
+    Only distinct inputs are simulated, so that copies agree to the bit; `rows` repeats them.
+    """
+
+    layer: Dense
+    number: int
+    features: Array  # s(z) of the layer before; for the first layer, x as a batch of one
+    rows: slice | np.ndarray
+    products: Array | None = None  # S less the bias variance, once it is needed
+    root: Array | None = None  # its factor, where all networks share it
+    z: Array = field(init=False)
+
+    @property
+    def preactivations(self) -> Array:
+        """z, as (networks, m, width)."""
+        return self.z[:, self.rows]
+
+    @property
+    def kernel(self) -> Array:
+        """S = Cb + (Cw / n) sum_j s(z_j) s(z_j)^T over the layer before, as (networks, m, m)."""
+        kernel = self.weight_covariance()[:, self.rows][:, :, self.rows] + self.layer.bias_var
+        return np.broadcast_to(kernel, (len(self.z), *kernel.shape[1:]))
+
+    def weight_covariance(self) -> Array:
+        if self.products is None:
+            with np.errstate(all="ignore"):
+                products = self.features @ self.features.mT
+                products *= self.layer.weight_var / self.features.shape[-1]
+            self.products = self._finite(products)
+        return self.products
+
+    def exact_factor(self) -> Array:
+        """A factor of the covariance of z's Gaussian part."""
+        if self.root is None:
+            bias_var = self.layer.bias_var if self.layer.biases.is_gaussian else 0.0
+            self.root = covariance_factor(self.weight_covariance() + bias_var)
+        return self.root
+
+    def draw_exact(self, rng: np.random.Generator, networks: int, width: int) -> None:
+        """With Gaussian weights the neurons are iid N(0, S): m normals each, and no matrix."""
+        factor = self.exact_factor()
+        self.z = factor @ rng.standard_normal((networks, factor.shape[-1], width))
+        if not self.layer.biases.is_gaussian:
+            self._add_biases(rng)
+
+    def draw_literal(self, rng: np.random.Generator, networks: int, width: int) -> None:
+        """z = W s + b, with a few neurons' weights in memory at a time."""
+        _, inputs, fan_in = self.features.shape
+        self.z = np.empty((networks, inputs, width))
+        step = max(BLOCK // (networks * fan_in), inputs)
+        with np.errstate(all="ignore"):
+            for start in range(0, width, step):
+                part = self.z[:, :, start : start + step]
+                weights = self.layer.weights.sample(rng, (networks, fan_in, part.shape[-1]))
+                np.matmul(self.features, weights, out=part)
+            self.z *= math.sqrt(self.layer.weight_var / fan_in)
+        self._add_biases(rng)
+        self._finite(self.z)
+
+    def _add_biases(self, rng: np.random.Generator) -> None:
+        if self.layer.bias_var:
+            networks, _, width = self.z.shape
+            biases = self.layer.biases.sample(rng, (networks, 1, width))
+            self.z += math.sqrt(self.layer.bias_var) * biases
+
+    def _finite(self, values: Array) -> Array:
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"A simulated network overflows float64, or its activation gives NaN, at layer "
+                f"{self.number}. Scale the inputs down, or lower weight_var or the depth."
+            )
+        return values
