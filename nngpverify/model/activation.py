@@ -120,11 +120,11 @@ class Activation:
             )
         return self
 
-    def require_convergence(self, variance: float) -> None:
+    def require_convergence(self, variance: float | Fraction) -> None:
         """An error if expectations of s diverge at this variance."""
         if self.variance_limit < math.inf and variance >= self.variance_limit:
             raise InputError(
-                f"The kernel of {quoted(self.name)} diverges at variance {variance:g}: it exists "
+                f"The kernel of {quoted(self.name)} diverges at variance {float(min(variance, 1e308)):g}: it exists "
                 f"only for variances below {self.variance_limit:g}."
             )
 

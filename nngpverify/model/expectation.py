@@ -43,7 +43,7 @@ class Expectation:
             )
         return result
 
-    def require_convergence(self, var1: float, var2: float) -> None:
+    def require_convergence(self, var1: float | Fraction, var2: float | Fraction) -> None:
         """An error if the expectation diverges at these variances."""
         self.left.require_convergence(var1)
         self.right.require_convergence(var2)

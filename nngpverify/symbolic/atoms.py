@@ -96,7 +96,9 @@ def _expand(expr: sympy.Expr) -> Atoms:
     if isinstance(expr, sympy.sin | sympy.cos):
         phase, frequency = _coefficients(expr.args[0], 1, expr)
         phase -= sympy.pi / 2 if isinstance(expr, sympy.sin) else 0
-        return _sum(*({Atom(frequency=s * frequency, phase=s * phase): sympy.S.Half} for s in (1, -1)))
+        return _sum(
+            *({Atom(frequency=s * frequency, phase=s * phase): sympy.S.Half} for s in (1, -1))
+        )
     if isinstance(expr, sympy.erf | sympy.erfc):
         # erf(z) = 2 P(z + N(0, 1/2) > 0) - 1. Numbers go into the noise, where they are squared.
         side = 1 if isinstance(expr, sympy.erf) else -1

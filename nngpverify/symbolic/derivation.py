@@ -30,9 +30,7 @@ class Derivation:
 
 
 @lru_cache(maxsize=1024)
-def derive(
-    expectation: Expectation, means: tuple[sympy.Expr, sympy.Expr] = _CENTRED
-) -> Derivation:
+def derive(expectation: Expectation, means: tuple[sympy.Expr, sympy.Expr] = _CENTRED) -> Derivation:
     """Apply the rules. Only a certificate needs `means`."""
     if expectation.left.function is not None or expectation.right.function is not None:
         return Derivation(None, {}, {}, "the activation is a Python function")
@@ -52,6 +50,17 @@ def derive(
         return Derivation(None, {}, {}, str(obstacle))
 
 
+def expression(expectation: Expectation) -> sympy.Expr:
+    """The closed form, or else the integral."""
+    found = derive(expectation).expr
+    return as_integral(expectation) if found is None else found
+
+
+def latex(expr: sympy.Basic) -> str:
+    names = {var1: r"\mathrm{var}_1", var2: r"\mathrm{var}_2", cov: r"\mathrm{cov}"}
+    return str(sympy.latex(expr, symbol_names=names, inv_trig_style="full"))
+
+
 def pair_expectation(expectation: Expectation, f: Atom, g: Atom) -> sympy.Expr:
     """One term of the derivation, for showing its steps."""
     collector = Collector(domain_of(expectation))
@@ -67,21 +76,27 @@ def domain_of(expectation: Expectation) -> Substitution:
 
 def as_integral(expectation: Expectation) -> sympy.Expr:
     """The definition. Derivatives fall on the Gaussian density."""
-    u, v = sympy.Dummy("u", real=True), sympy.Dummy("v", real=True)
+    taken = {*expectation.left.parameters, *expectation.right.parameters}
+    u, v = ((sympy.Dummy if name in taken else sympy.Symbol)(name, real=True) for name in "uv")
     determinant = var1 * var2 - cov**2
     exponent = -(var2 * u**2 - 2 * cov * u * v + var1 * v**2) / (2 * determinant)
     weight = sympy.exp(exponent) / (2 * sympy.pi * sympy.sqrt(determinant))
-    orders = (u, expectation.left_order), (v, expectation.right_order)
+    orders = [(u, expectation.left_order), (v, expectation.right_order)]
+    if expectation.right == expectation.right.power(0):  # a mean, over u alone
+        weight, orders = (
+            sympy.exp(-(u**2) / (2 * var1)) / sympy.sqrt(2 * sympy.pi * var1),
+            orders[:1],
+        )
     if total := expectation.left_order + expectation.right_order:
         weight = (-1) ** total * sympy.Derivative(weight, *orders)
     integrand = applied(expectation.left, u) * applied(expectation.right, v) * weight
-    line = (-sympy.oo, sympy.oo)
-    return sympy.Integral(sympy.Rational(expectation.scale) * integrand, (u, *line), (v, *line))
+    limits = ((variable, -sympy.oo, sympy.oo) for variable, _ in orders)
+    return sympy.Integral(sympy.Rational(expectation.scale) * integrand, *limits)
 
 
 def applied(activation: Activation, argument: sympy.Expr) -> sympy.Expr:
     if activation.function is not None:
-        return sympy.Function(activation.name)(argument)
+        return sympy.Function("s")(argument)
     return activation.expr.xreplace({x: argument})
 
 

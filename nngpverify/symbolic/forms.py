@@ -49,7 +49,9 @@ def multiply(first: Form, second: Form) -> Form:
             coefficient = reduce(Ratio.__mul__, left.radicands & right.radicands, a * b)
             exponent = frozenset(add(dict(left.exponent), dict(right.exponent)).items())
             radicands = left.radicands ^ right.radicands
-            products.append({Monomial(radicands, exponent, left.others * right.others): coefficient})
+            products.append(
+                {Monomial(radicands, exponent, left.others * right.others): coefficient}
+            )
     return add(*products)
 
 

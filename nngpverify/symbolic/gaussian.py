@@ -26,7 +26,9 @@ def atom_expectation(
     growth = [number(atom.growth + sympy.I * atom.frequency) for atom in atoms]
 
     # Completing the square: the exponentials turn one Gaussian into a multiple of another.
-    spread = (1 + 2 * decay[0] * var1) * (1 + 2 * decay[1] * var2) - 4 * decay[0] * decay[1] * cov**2
+    spread = (1 + 2 * decay[0] * var1) * (1 + 2 * decay[1] * var2) - 4 * decay[0] * decay[
+        1
+    ] * cov**2
     determinant = var1 * var2 - cov**2
     variance = [(v + 2 * a * determinant) / spread for v, a in ((var1, decay[1]), (var2, decay[0]))]
     covariance = cov / spread

@@ -112,7 +112,8 @@ class Prover(Collector):
         """The strict sign that all terms share, or 0."""
         signs = {
             self.sign(coefficient)
-            if monomial[1:] == (frozenset(), 1) and all(self.sign(r) > 0 for r in monomial.radicands)
+            if monomial[1:] == (frozenset(), 1)
+            and all(self.sign(r) > 0 for r in monomial.radicands)
             else 0
             for monomial, coefficient in form.items()
         }

@@ -138,7 +138,9 @@ class Ratio:
         )
 
     def __hash__(self) -> int:
-        return hash((tuple(self.numerator.monoms()[:3]), len(self.numerator), len(self.denominator)))
+        return hash(
+            (tuple(self.numerator.monoms()[:3]), len(self.numerator), len(self.denominator))
+        )
 
     def derivative(self, symbol: sympy.Symbol) -> "Ratio":
         index, top, bottom = self.field.index(symbol), self.numerator, self.denominator

@@ -1,0 +1,44 @@
+"""Generated from s(x) = max(x, 0). Do not edit."""
+
+from numpy import sqrt, where
+
+
+def diagonal(var1, var2, a):
+    return 0.5 * var1, 0.5, 0.0, 0.0
+
+
+def column(var2, a):
+    return (var2,)
+
+
+def entry(side, gap, var1, var2, norms, a, c0):
+    t1 = side < 0.0
+    rho = side * (1.0 - gap)
+    t2 = sqrt(gap)
+    t3 = gap * (-6.798874958449971e-07 + 9.982925967515482e-08 * gap)
+    t4 = gap * (-4.460235319600938e-06 + gap * (2.226445394844927e-06 + t3))
+    t5 = gap * (-6.010123118236899e-06 + gap * (6.161179342832414e-06 + t4))
+    t6 = gap * (-2.0929171988227017e-06 + gap * (4.550506653656065e-06 + t5))
+    t7 = gap * (1.8353678271095723e-06 + gap * (1.8065487204313538e-06 + t6))
+    t8 = gap * (1.6262810647330907e-05 + gap * (5.846293420481061e-06 + t7))
+    t9 = gap * (0.0001554167257295455 + gap * (4.8419576780028075e-05 + t8))
+    t10 = gap * (0.002411561561033172 + gap * (0.0005582318471259825 + t9))
+    # The angle and sine terms, as a series about the nearest of rho = +-1.
+    fit = 0.30010543871903533 + gap * (0.01500527193595273 + t10)
+    t11 = t2 * gap * fit
+    below = where(t1, 1.0, where(t1, 1.0 - rho, gap)) - t11
+    above = where(t1, 1.0, where(t1, gap, 1.0 + rho)) + t11
+    t12 = gap * (-5.8073649700597695e-06 + 7.83275906505726e-07 * gap)
+    t13 = gap * (-4.459686116616769e-05 + gap * (2.050084776428453e-05 + t12))
+    t14 = gap * (-7.214516540638649e-05 + gap * (6.682866491168838e-05 + t13))
+    t15 = gap * (-3.487404867185585e-05 + gap * (5.872851413645021e-05 + t14))
+    t16 = -1.5904357003710747e-06 + gap * (1.8453158530230966e-05 + t15)
+    t17 = 2.4244170596616796e-05 + gap * (1.1728177407805059e-05 + gap * t16)
+    t18 = 0.00015735500743770827 + gap * (6.107217734411261e-05 + gap * t17)
+    t19 = 0.0012560216341915326 + gap * (0.000427396556225818 + gap * t18)
+    t20 = 0.018756589919937495 + gap * (0.0042202327322480694 + gap * t19)
+    # The angle and sine terms, as a series about the nearest of rho = +-1.
+    fit_2 = 0.22507907903927651 + gap * t20
+    t21 = t2 * fit_2
+    slope = where(t1, 0.0, 0.5) + where(t1, t21, -t21)
+    return below, above, slope

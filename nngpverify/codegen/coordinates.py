@@ -1,0 +1,95 @@
+"""The quantities that stable forms are written in, each known to full relative accuracy."""
+
+from dataclasses import dataclass
+
+from nngpverify.codegen.graph import Node, call, lift, variable, where
+
+
+@dataclass(frozen=True)
+class Row:
+    """One variance, and sd = low / high split into two factors of at most 1."""
+
+    var: Node
+    index: int
+
+    @property
+    def sd(self) -> Node:
+        return call("sqrt", self.var).named(f"sd{self.index}")
+
+    def power(self, kind: str, exponent: int) -> Node:
+        """A power of "sd", "low" or "high". Even powers take no square root."""
+        number = self.index
+        if kind == "sd":
+            square, root = self.var, self.sd
+        elif kind == "low":
+            square = call("minimum", self.var, 1).named(f"low{number}_squared")
+            root = call("minimum", self.sd, 1).named(f"low{number}")
+        else:
+            why = f"Dividing through by max(var{number}, 1) keeps products in range."
+            square = (lift(1) / call("maximum", self.var, 1)).named(f"high{number}_squared", why)
+            root = call("sqrt", square).named(f"high{number}")
+        return square ** (exponent // 2) * root ** (exponent % 2)
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    rows: tuple[Row, Row]
+    scale: Node  # sd1 sd2
+    cov: Node
+    rho: Node
+    negative: Node  # rho < 0
+    gap: Node  # 1 - |rho|
+
+    @property
+    def sine_squared(self) -> Node:
+        return (self.gap * (lift(2) - self.gap)).named("sine_squared")
+
+    @property
+    def sine(self) -> Node:
+        return call("sqrt", self.sine_squared).named("sine")
+
+    def distance(self, end: int) -> Node:
+        """|rho - end|, for end = +-1."""
+        far = lift(1) - self.rho * end
+        return where(self.negative, *((far, self.gap) if end > 0 else (self.gap, far)))
+
+
+def _rows(mask_zero: bool) -> tuple[Row, Row]:
+    def row(index: int) -> Row:
+        var = variable(f"var{index}")
+        if mask_zero:
+            why = "Zero variance is filled in at the end."
+            var = where(is_zero(index), 1, var).named(f"safe_var{index}", why if index == 1 else "")
+        return Row(var, index)
+
+    return row(1), row(2)
+
+
+def is_zero(index: int) -> Node:
+    return call("==", variable(f"var{index}"), 0)
+
+
+def from_covariance(mask_zero: bool) -> Coordinates:
+    """For a function of (var1, var2, cov)."""
+    rows = _rows(mask_zero)
+    given = variable("cov")
+    scale = (rows[0].sd * rows[1].sd).named("scale", "var1*var2 would overflow long before this.")
+    cov = call("within", given, scale).named("inside", "Rounding past |rho| = 1 counts as 1.")
+    rho = (cov / (scale if mask_zero else where(call("==", scale, 0), 1, scale))).named("rho")
+    gap = call("correlation_gap", rows[0].var, rows[1].var, given).named("gap")
+    return Coordinates(rows, scale, cov, rho, call("<", given, 0), gap)
+
+
+def from_gap(mask_zero: bool) -> Coordinates:
+    """For a Gram matrix, which carries rho as side (1 - gap), with side = +-1."""
+    rows = _rows(mask_zero)
+    side, gap = variable("side"), variable("gap")
+    scale = (rows[0].sd * rows[1].sd).named("scale")
+    rho = (side * (lift(1) - gap)).named("rho")
+    return Coordinates(rows, scale, rho * scale, rho, call("<", side, 0), gap)
+
+
+def on_diagonal(mask_zero: bool) -> Coordinates:
+    """For var1 = var2 = cov."""
+    rows = _rows(mask_zero)
+    return Coordinates(rows, rows[0].var, rows[0].var, lift(1), lift(0), lift(0))

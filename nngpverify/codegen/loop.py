@@ -1,0 +1,120 @@
+"""The hot loop of a Gram matrix: a generated layer, run by NumPy or compiled by Numba."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib import import_module
+from importlib.util import find_spec
+from math import factorial
+from typing import Any
+
+from nngpverify.model.activation import Activation
+
+_SIGNATURE = (
+    "void(float64[:, ::1], float64[:, ::1], float64[:, :, ::1], float64[::1], intp, intp, float64)"
+)
+# A block of 64 x 256 entries stays in cache through all the layers. The scratch array has a fixed
+# stride so that LLVM sees its rows as one range, and vectorises the innermost loop.
+_DRIVER = """
+def advance(state, ntk, rows, weight_vars, top, left, a):
+    scratch = np.empty({fields} * 256)
+    for start in range(0, state.shape[1], 256):
+        width = min(256, state.shape[1] - start)
+        for first in range(0, state.shape[0], 64):
+            for layer in range(len(weight_vars)):
+                data, weight_var = rows[layer], weight_vars[layer]
+                for field in range(5):
+                    values = data[field, left + start : left + start + width]
+                    for j in range(width):
+                        scratch[field * 256 + j] = values[j]
+                for j in range(width):
+                    {hoisted}, = column(scratch[j], a)
+                for i in range(first, min(first + 64, state.shape[0])):
+                    var1, norm1 = data[0, top + i], data[1, top + i]
+                    signal1, bias1, sd1 = data[2, top + i], data[3, top + i], data[4, top + i]
+                    line = state[i, start : start + width]
+                    tangent = ntk[{ntk_row}, start : start + width]
+                    for j in range(width):
+                        below, above, slope = entry(
+                            copysign(1.0, line[j]), abs(line[j]), var1, scratch[j],
+                            norm1 * scratch[256 + j], a, {hoisted}
+                        )
+                        after = through_dense(
+                            below, above, signal1, bias1, scratch[512 + j], scratch[768 + j]
+                        )
+                        line[j] = after
+                        if {with_ntk}:
+                            nngp = sd1 * scratch[1024 + j] * copysign(1.0 - abs(after), after)
+                            tangent[j] = nngp + weight_var * slope * tangent[j]
+"""
+
+
+@dataclass(frozen=True)
+class LayerCode:
+    """A module written by `codegen.layer`, and the value of its parameter."""
+
+    origin: str  # a built-in's name, or the module's text
+    parameter: float
+
+    @property
+    def functions(self) -> dict[str, Any]:
+        return _functions(self.origin)
+
+    def compiled(self, with_ntk: bool) -> Callable[..., None]:
+        return _compiled(self.origin, with_ntk)
+
+
+@lru_cache(maxsize=256)
+def layer_code(activation: Activation) -> LayerCode | None:
+    """None if the activation has no elementary closed form."""
+    if activation.builtin is not None:
+        name, parameter = activation.builtin
+        exists = find_spec(f"nngpverify.codegen.builtin.{name}") is not None
+        return LayerCode(name, float(parameter or 0)) if exists else None
+    if activation.function is not None:
+        return None
+    from nngpverify.codegen.layer import layer_source
+
+    source = layer_source(activation)
+    return None if source is None else LayerCode(source, 0.0)
+
+
+@cache
+def _functions(origin: str) -> dict[str, Any]:
+    if origin.isidentifier():
+        return vars(import_module(f"nngpverify.codegen.builtin.{origin}"))
+    from nngpverify.codegen.library import run_source
+
+    return run_source(origin)
+
+
+@cache
+def _compiled(origin: str, with_ntk: bool) -> Callable[..., None]:
+    from nngpverify.codegen.fits import arctangent_fit
+    from nngpverify.codegen.library import (
+        definitions,
+        library,
+        prelude_imports,
+        resource,
+        with_helpers,
+    )
+    from nngpverify.runtime.jit import compiled
+
+    count = _functions(origin)["entry"].__code__.co_argcount - 6
+    driver = _DRIVER.format(
+        fields=5 + count,
+        hoisted=", ".join(f"scratch[{256 * (5 + k)} + j]" for k in range(count)),
+        ntk_row="i" if with_ntk else "0",
+        with_ntk=with_ntk,
+    )
+    polynomials = {
+        "arctangent_over_z": [float(c) for c in arctangent_fit()],
+        "expm1_over_z": [1 / factorial(k) for k in range(1, 14)],  # |z| <= log(2)/2
+    }
+    source = resource("builtin", f"{origin}.py") if origin.isidentifier() else origin
+    available = library("numba") | definitions(source)
+    for name, coefficients in polynomials.items():
+        nested = " + z * (".join(map(repr, coefficients)) + ")" * (len(coefficients) - 1)
+        available[name] = f"def {name}(z):\n    return {nested}\n"
+    parts = [prelude_imports("numba"), *with_helpers([driver], available)]
+    return compiled("\n\n".join(parts), "advance", _SIGNATURE)

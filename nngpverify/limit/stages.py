@@ -1,0 +1,143 @@
+"""The depth recursion on the diagonal, which gives each layer what it needs to finish a tile."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from nngpverify.codegen.helpers import distance_to, through_dense
+from nngpverify.codegen.loop import LayerCode, layer_code
+from nngpverify.limit.angles import correlations, reciprocal_root
+from nngpverify.model.arrays import Array
+from nngpverify.model.errors import InputError, quoted
+from nngpverify.model.layers import Dense
+
+if TYPE_CHECKING:
+    from nngpverify.series.gram import SeriesLayer
+
+_IDENTITY = LayerCode("identity", 0.0)
+_MAX_CANCELLATION = 64  # of a closed form on the diagonal; past it, the series is more accurate
+_NO_NTK = np.zeros((1, 1))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Consecutive layers that share their code.
+
+    `rows[layer]` holds five numbers for each input: its variance before the activation, 1/sqrt(T),
+    the roots of the shares of weights and of biases in its next variance, and the root of that.
+    """
+
+    code: "LayerCode | SeriesLayer"
+    rows: Array
+    weight_vars: Array
+    jit: bool
+
+    def advance(self, state: Array, ntk: Array | None, top: int, left: int) -> None:
+        """Take a tile of signed gaps, and its NTK, through these layers in place."""
+        if self.jit and isinstance(self.code, LayerCode):
+            loop = self.code.compiled(with_ntk=ntk is not None)
+            tangent = _NO_NTK if ntk is None else ntk
+            loop(state, tangent, self.rows, self.weight_vars, top, left, self.code.parameter)
+            return
+        height, width = state.shape
+        step = max(16_384 // width, 1)
+        with np.errstate(all="ignore"):
+            for start in range(0, height, step):
+                part = slice(start, min(start + step, height))
+                rows = slice(top + part.start, top + part.stop)
+                tangent = None if ntk is None else ntk[part]
+                self._in_numpy(state[part], tangent, rows, slice(left, left + width))
+
+    def _in_numpy(self, state: Array, ntk: Array | None, rows: slice, columns: slice) -> None:
+        for data, weight_var in zip(self.rows, self.weight_vars, strict=True):
+            var1, norm1, signal1, bias1, sd1 = data[:, rows, None]
+            var2, norm2, signal2, bias2, sd2 = data[:, columns]
+            point = np.copysign(1.0, state), np.abs(state), var1, var2
+            if isinstance(self.code, LayerCode):
+                functions, a = self.code.functions, self.code.parameter
+                column = functions["column"](var2, a)
+                below, above, slope = functions["entry"](*point, norm1 * norm2, a, *column)
+            else:
+                value, slope = self.code.tile(rows, columns, correlations(state), point[1])
+                value *= norm1 * norm2
+                below, above = (distance_to(end, value, *point) for end in (1.0, -1.0))
+            state[...] = through_dense(below, above, signal1, bias1, signal2, bias2)
+            if ntk is not None:
+                ntk[...] = sd1 * sd2 * correlations(state) + weight_var * slope * ntk
+
+
+class Recursion(NamedTuple):
+    stages: list[Stage]
+    variances: Array  # (layers, inputs): the diagonal of each layer's kernel
+    diagonal: Array  # of the NNGP kernel or the NTK at the output
+
+
+def recursion(layers: tuple[Dense, ...], mean_squares: Array, ntk: bool, jit: bool) -> Recursion:
+    """`mean_squares` is |x|^2 / features for each input, which the first layer takes as given."""
+    rows = np.empty((len(layers), 5, len(mean_squares)))
+    variances = np.empty((len(layers), len(mean_squares)))
+    codes = []
+    variance, tangent = mean_squares, np.zeros_like(mean_squares)
+    with np.errstate(all="ignore"):
+        for number, layer in enumerate(layers):
+            code, moment, slope = _diagonal(layer, variance, ntk, jit)
+            signal = layer.weight_var * moment
+            after = variances[number] = layer.bias_var + signal
+            if ntk:
+                tangent = after + layer.weight_var * slope * tangent
+            _require_finite(tangent if ntk else after, number + 1)
+            divisor = np.where(after > 0, after, 1.0)
+            shares = np.sqrt(signal / divisor), np.sqrt(layer.bias_var / divisor)
+            rows[number] = variance, reciprocal_root(moment), *shares, np.sqrt(after)
+            codes.append(code)
+            variance = after
+    weight_vars = np.array([layer.weight_var for layer in layers])
+    stages, start = [], 0
+    for code, run in groupby(codes):
+        span = slice(start, start := start + len(list(run)))
+        stages.append(Stage(code, rows[span], weight_vars[span], jit))
+    return Recursion(stages, variances, tangent if ntk else variance)
+
+
+def _diagonal(
+    layer: Dense, variance: Array, ntk: bool, jit: bool
+) -> "tuple[LayerCode | SeriesLayer, Array, Array | float]":
+    """The code for a layer at these variances, with E[s^2] and E[s'^2]."""
+    activation = layer.activation
+    if activation is None:
+        return _IDENTITY, variance, 0.0
+    activation.require_convergence(float(variance.max()))
+    if (code := layer_code(activation)) is not None:
+        moment, slope, *sizes = code.functions["diagonal"](variance, variance, code.parameter)
+        moment = moment + np.zeros_like(variance)
+        pairs = list(zip(sizes, (moment, slope), strict=True))[: 1 + ntk]
+        if activation.builtin or not any(np.any(s > _MAX_CANCELLATION * v) for s, v in pairs):
+            if ntk and np.any(np.isinf(slope) & np.isfinite(moment)):
+                raise _no_ntk(activation.name)
+            return code, moment, slope
+    from nngpverify.series.gram import SeriesLayer
+
+    if ntk and activation.function is None and activation.pieces.derivative().spikes:
+        raise _no_ntk(activation.name)
+    series = SeriesLayer(activation, variance, ntk, jit=jit)
+    if series.slope_moment is not None and np.isinf(series.slope_moment).any():
+        raise _no_ntk(activation.name)
+    return series, series.second_moment, 0.0 if series.slope_moment is None else series.slope_moment
+
+
+def _no_ntk(name: str) -> InputError:
+    return InputError(
+        f"The NTK of {quoted(name)} is infinite, because the activation jumps. "
+        "Use a continuous activation, or the NNGP kernel."
+    )
+
+
+def _require_finite(diagonal: Array, layer: int) -> None:
+    if not diagonal.max() < np.inf:
+        row = int(np.argmax(~np.isfinite(diagonal)))
+        raise InputError(
+            f"The kernel overflows at layer {layer}, for input {row}. "
+            "Lower weight_var or the depth, or rescale the inputs."
+        )
