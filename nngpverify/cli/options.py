@@ -22,7 +22,8 @@ Activation = Annotated[
     str,
     Argument(
         metavar="ACTIVATION",
-        help="A name such as relu, or a formula in x such as 'max(x, 0)^2'.",
+        help="A name such as relu, or a formula in x such as 'max(x, 0)^2'. "
+        "Put brackets around one that starts with a minus sign.",
     ),
 ]
 Depth = Annotated[int, Option("--depth", metavar="N", help="The number of hidden layers.")]

@@ -25,7 +25,7 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[Path]:
     draft = target.parent / f".nngpverify-{os.urandom(8).hex()}.part{given.suffix}"
     try:
         with _explained(given):
-            if given.is_dir():
+            if given.is_dir() or os.fspath(path).endswith(os.sep):
                 raise _unwritable(given, "it is a folder")
             if given.exists() and not os.access(given, os.W_OK):
                 raise _unwritable(given, "it is read-only")

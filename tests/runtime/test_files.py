@@ -42,10 +42,15 @@ def test_a_failure_keeps_the_old_file_and_leaves_nothing_else(tmp_path, failure,
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("missing/k.csv", "folder does not exist"), (".", "is a folder"), ("k" * 300, "too long")],
+    [
+        ("missing/k.csv", "folder does not exist"),
+        (".", "is a folder"),
+        ("new/", "is a folder"),
+        ("k" * 300, "too long"),
+    ],
 )
 def test_an_unwritable_path_is_refused_before_the_work(tmp_path, name, cause):
-    with pytest.raises(InputError, match=cause), whole_file(tmp_path / name):
+    with pytest.raises(InputError, match=cause), whole_file(f"{tmp_path}/{name}"):
         pytest.fail("the work started")
 
 

@@ -58,7 +58,8 @@ def _kernel(kernel: "nv.Kernel", diff: list[str], latex: bool, steps: bool) -> I
     for number, step in enumerate(result.steps, 1):
         yield "\n" + _note(f"{number}. {step.caption}", latex)
         yield step.latex if latex else step.text
-    yield "\n" + _note(f"Certificate: {kernel.certificate.summary}", latex)
+    if result.is_closed_form:
+        yield "\n" + _note(f"Certificate: {result.certificate.summary}", latex)
     yield "\n" + formula
 
 

@@ -32,6 +32,7 @@ def gram(
     """
     from nngpverify.cli.tables.reading import read_inputs
     from nngpverify.cli.tables.writing import csv_blocks
+    from nngpverify.runtime.memory import require_memory
 
     suffix = Path(output or "").suffix.lower()
     if suffix not in ("", ".csv", ".txt", ".npy"):
@@ -42,6 +43,8 @@ def gram(
     with destination(None if out else output) as write:
         with progress_bar("Computing the kernel"), options.cluster(scheduler) as executor:
             x = read_inputs(inputs, columns, header)
+            if out is None and not diagonal:
+                require_memory((len(x), len(x)), "A Gram matrix", "Stream it with -o FILE.npy.")
             matrix = kernel(x, out=out, diagonal=diagonal, executor=executor)
         if out is None:
             write(csv_blocks(matrix))

@@ -58,6 +58,13 @@ def test_bad_input_writes_nothing(gram, arguments, message):
     assert message in result.err
 
 
+def test_a_matrix_that_cannot_fit_points_to_streaming(gram):
+    np.save("many.npy", np.ones((2_000_000, 1), np.int8))
+    result = gram("--inputs", "many.npy")
+    assert result.status == 2
+    assert "-o FILE.npy" in result.err
+
+
 def test_a_dask_cluster_gives_the_same_bits(gram):
     distributed = pytest.importorskip("distributed")
     np.save("many.npy", np.random.default_rng(0).normal(size=(600, 3)))
