@@ -47,7 +47,7 @@ class Sampler:
         self.exact = tuple(_is_exact(method, inputs, *entry) for entry in plan)
 
         held = inputs * max(*self.widths, inputs if any(self.exact) else 0)
-        require_memory(32 * held, "One simulated network", "Use fewer inputs or a smaller width.")
+        require_memory((4, held), "One simulated network", "Use fewer inputs or a smaller width.")
         drawn = [
             width * (inputs if exact else fan_in)
             for (_, fan_in, width), exact in zip(plan, self.exact, strict=True)
@@ -137,7 +137,7 @@ class Sampler:
 
 def require_draws_fit(draws: int, numbers_each: int) -> None:
     require_memory(
-        8 * draws * numbers_each,
+        (draws, numbers_each),
         f"The result of {draws:,} draws",
         "Ask for fewer draws, or pass stream=True to keep only their moments.",
     )

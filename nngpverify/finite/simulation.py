@@ -65,7 +65,7 @@ def simulate(  # type: ignore[misc]
     sampler = Sampler(net, x, width, n_out=n_out, method=method)
     each = sampler.size * (sampler.widths[-1] + bool(kernels) * len(net.layers) * sampler.size)
     if stream:
-        require_memory(128 * each, "Streaming these moments", "Use fewer inputs.")
+        require_memory((16, each), "Streaming these moments", "Use fewer inputs.")
     else:
         require_draws_fit(draws, each)
     gather = sampler.moments if stream else sampler.collect
