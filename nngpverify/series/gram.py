@@ -1,7 +1,6 @@
 """One hidden layer of a Gram matrix, tile by tile."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,21 +14,30 @@ from nngpverify.series.integrand import Integrand, integrand
 from nngpverify.series.pointwise import means, require_tolerance
 
 _MAX_REUSE = 32
+_THIN = 16  # the long side of a thinner tile meets no other rows, so its series are not kept
+_FAR = 0.2  # tiles with no smaller gap need only a short series
 
 
 class SeriesLayer:
     """T = E[s(u) s(v)] between rows with these variances and, if `slope`, dT/dcov.
 
     `second_moment` and `slope_moment` are the diagonals, and cost O(rows). The series are built
-    by the first call of `tile`. Without `jit`, Numba is never imported.
+    by the first call of `tile`. Without `jit`, Numba is never imported. Without `keep`, each tile
+    builds its own series: that is slower, but saves up to 4 kB a row.
     """
 
     def __init__(
-        self, activation: Activation, variances: Array, slope: bool, *, jit: bool = False
+        self,
+        activation: Activation,
+        variances: Array,
+        slope: bool,
+        *,
+        jit: bool = False,
+        keep: bool = True,
     ) -> None:
         activation.require_convergence(float(variances.max()))
-        self._value = _Products(integrand(activation), variances, jit)
-        self._slope = _Products(integrand(activation, 1), variances, jit) if slope else None
+        self._value = _Products(integrand(activation), variances, jit, keep)
+        self._slope = _Products(integrand(activation, 1), variances, jit, keep) if slope else None
         self.second_moment = self._value.diagonal
         self.slope_moment = self._slope.diagonal if self._slope else None
 
@@ -44,9 +52,10 @@ class SeriesLayer:
 class _Products:
     """E[f(u) f(v)] between rows."""
 
-    def __init__(self, f: Integrand, variances: Array, jit: bool) -> None:
-        self._f, self._variances, self._jit = f, variances, jit
+    def __init__(self, f: Integrand, variances: Array, jit: bool, keep: bool) -> None:
+        self._f, self._variances, self._jit, self._keep = f, variances, jit, keep
         self._sigmas = np.sqrt(variances)
+        self._kept: dict[float, tuple[list[Array], Array]] = {}
         self._norms, errors = hermite.norms(f, self._sigmas)
         require_tolerance(f, 2 * errors)
         self._flat = variances == 0
@@ -56,10 +65,9 @@ class _Products:
         self.diagonal = np.full(len(variances), math.inf) if f.spikes else self._norms**2
         self.diagonal[self._flat] = self._at_zero**2
 
-    @cached_property
-    def _series(self) -> tuple[list[Array], Array]:
+    def _expanded(self, sigmas: Array, norms: Array, gap: float) -> tuple[list[Array], Array]:
         """The even and the odd coefficients with one column for each row, and their decay."""
-        expansion = hermite.Expansion(self._f, self._sigmas)
+        (expansion,) = hermite.expansions((self._f, sigmas), gap=gap)
         require_tolerance(self._f, 2 * expansion.errors)
         tables = []
         for parity in (0, 1):
@@ -67,36 +75,51 @@ class _Products:
             # Terms whose squares add up to less than rounding, over all rows, are left out.
             tails = np.cumsum(np.einsum("ik,ik->k", series, series)[::-1])
             terms = 4 * math.ceil((tails > 1e-17).sum() / 4)
-            tables.append(np.multiply(series[:, :terms].T, self._norms, order="C"))
+            tables.append(np.multiply(series[:, :terms].T, norms, order="C"))
         return tables, expansion.decay
 
     def tile(self, rows: slice, columns: slice, rho: Array, gap: Array) -> Array:
-        tables, decay = self._series
-        needed = (decay[:, rows].max(axis=1) + decay[:, columns].max(axis=1)) / 2
-        least, same, slow = gap.min(), None, None
-        if least <= max(needed[-1], 0):
+        least, same = gap.min(), None
+        if least == 0:  # a row and its copy
             same = (gap == 0) & (rho > 0) & (self._sigmas[rows, None] == self._sigmas[columns])
-            slow = 2 * gap < decay[-1, rows, None] + decay[-1, columns]
-            least = np.where(same | slow, np.inf, gap).min()
-            slow &= ~same
-        out = np.zeros(rho.shape)
-        if least < math.inf:
-            enough = needed <= -math.log1p(-min(least, 0.999))
-            terms = (
-                hermite.STRIDE // 2 * (1 + int(enough.argmax()) if enough.any() else len(enough))
-            )
-            top, left = (part.indices(len(self._sigmas))[0] for part in (rows, columns))
-            for parity, table in enumerate(tables):
-                if len(table):
-                    add = series_adder(self._jit)
-                    add(table, min(terms, len(table)), parity, top, left, rho, out)
-        if slow is not None and slow.any():
+            gap = np.where(same, 1.0, gap)
+            least = gap.min()
+        out, slow = self._mehler(rows, columns, rho, gap, least)
+        if slow is not None:
             out[slow] = self._near_boundary(rows, columns, slow, rho[slow], gap[slow])
-        if same is not None:
-            np.copyto(out, self.diagonal[rows, None], where=same)
         if self._f.spikes or self._at_zero:
             self._add_singular_terms(rows, columns, rho, gap, out)
+        if same is not None:
+            np.copyto(out, self.diagonal[rows, None], where=same)
         return out
+
+    def _mehler(
+        self, rows: slice, columns: slice, rho: Array, gap: Array, least: float
+    ) -> tuple[Array, NDArray[np.bool_] | None]:
+        """The series, and which entries it has not converged at, if any."""
+        height, width = rho.shape
+        if self._keep and min(height, width) >= _THIN:
+            level = _FAR if least >= _FAR else 0.0
+            if level not in self._kept:  # threads may race here, to the same result
+                self._kept[level] = self._expanded(self._sigmas, self._norms, level)
+            tables, decay = self._kept[level]
+            top, left = (part.indices(len(self._sigmas))[0] for part in (rows, columns))
+        else:
+            sigmas, norms = (np.append(a[rows], a[columns]) for a in (self._sigmas, self._norms))
+            (tables, decay), top, left = self._expanded(sigmas, norms, least), 0, height
+        above, beside = decay[:, top : top + height], decay[:, left : left + width]
+        needed = (above.max(axis=1) + beside.max(axis=1)) / 2
+        out, slow = np.zeros(rho.shape), None
+        if least < -math.expm1(-needed[-1]):
+            slow = gap < -np.expm1(-(above[-1, :, None] + beside[-1]) / 2)
+            if slow.all():
+                return out, slow
+            least, slow = np.where(slow, 1.0, gap).min(), slow if slow.any() else None
+        terms = hermite.STRIDE // 2 * (1 + int((least < -np.expm1(-needed[:-1])).sum()))
+        for parity, table in enumerate(tables):
+            if len(table):
+                series_adder(self._jit)(table, min(terms, len(table)), parity, top, left, rho, out)
+        return out, slow
 
     def _near_boundary(
         self, rows: slice, columns: slice, slow: NDArray[np.bool_], rho: Array, gap: Array

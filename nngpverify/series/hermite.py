@@ -21,6 +21,7 @@ from nngpverify.series.mesh import NEGLIGIBLE, length, mesh_for, standard_edges
 TERMS = 512
 STRIDE = 16  # series are cut at multiples of this
 TAIL = 1e-14  # the bound on what is cut off
+_CUTS = np.arange(STRIDE, TERMS + 1, STRIDE)
 _NODES = 21
 _FEW = 4  # this many variances are cheaper to integrate than to split a band for
 
@@ -30,8 +31,7 @@ Index = NDArray[np.intp]
 class Sample(NamedTuple):
     values: Array  # one row for each sigma, or for each Chebyshev polynomial in sigma
     error: float  # relative
-    remainder: float = 0.0  # the share of E[f^2] that lies beyond the last Hermite coefficient
-    terms: int = STRIDE  # the coefficients past these add less than rounding to that share
+    tails: Array = np.zeros(0)  # the largest share of E[f^2] that lies beyond each of _CUTS
 
 
 Sampler = Callable[[Integrand, Array], Sample]
@@ -53,22 +53,30 @@ class Expansion:
     M = (m + 1) STRIDE, so M terms are enough where -log|rho| is at least the mean of two decays.
     """
 
-    def __init__(self, f: Integrand, sigmas: Array) -> None:
-        samples = list(_interpolated(_coefficients, f, sigmas))
-        terms = max((sample.terms for *_, sample in samples), default=STRIDE)
-        self.coefficients = np.zeros((len(sigmas), terms))
-        self.errors, self.remainders = np.zeros((2, len(sigmas)))
+    def __init__(self, samples: list[tuple[Index, Array, Sample]], rows: int, last: int) -> None:
+        terms = _CUTS[last]
+        self.coefficients = np.zeros((rows, terms))
+        self.errors, self.remainders = np.zeros((2, rows))
         for index, weights, sample in samples:
             self.coefficients[index] = weights @ sample.values[:, :terms]
-            self.errors[index], self.remainders[index] = sample.error, sample.remainder
-        blocks = self.coefficients.reshape(len(sigmas), -1, STRIDE)
+            self.errors[index], self.remainders[index] = sample.error, sample.tails[last]
+        blocks = self.coefficients.reshape(rows, -1, STRIDE)
         tails = np.einsum("imk,imk->mi", blocks, blocks, order="C")
         tails[0] = self.remainders + 1e-300
         tails = np.cumsum(np.roll(tails, -1, axis=0)[::-1], axis=0)[::-1]
-        self.decay = np.log(tails / TAIL) / np.arange(STRIDE, terms + 1, STRIDE)[:, None]
+        self.decay = np.log(tails / TAIL) / _CUTS[: last + 1, None]
 
 
-def hermite_functions(z: Array, roots: Array, terms: int) -> Array:
+def expansions(*sides: tuple[Integrand, Array], gap: float = 0.0) -> list[Expansion]:
+    """One for each integrand and its sigmas, as long as any pair needs if 1 - |rho| >= `gap`."""
+    groups = [list(_interpolated(_coefficients, f, sigmas)) for f, sigmas in sides]
+    tails = [sample.tails for samples in groups for *_, sample in samples]
+    worst = np.max([np.zeros(len(_CUTS)), *tails], axis=0) * (1 - gap) ** _CUTS
+    last = int((worst[:-1] > TAIL / 4).sum())
+    return [Expansion(g, len(sigmas), last) for g, (_, sigmas) in zip(groups, sides, strict=True)]
+
+
+def _hermite_functions(z: Array, roots: Array, terms: int) -> Array:
     """He_k(z) / sqrt(k!) times `roots`, with one row for each k."""
     rows = np.empty((terms, len(z)))
     rows[0], rows[1] = roots, z * roots
@@ -91,15 +99,14 @@ def _coefficients(f: Integrand, sigmas: Array) -> Sample:
         values = quadrature.sampled(f, mesh, np.outer(sigmas, z)) * roots
         values /= np.maximum(length(values), NEGLIGIBLE)[:, None]
         parts = [slice(start, start + 8192) for start in range(0, len(z), 8192)]
-        series = sum(values[:, p] @ hermite_functions(z[p], roots[p], TERMS).T for p in parts)
+        series = sum(values[:, p] @ _hermite_functions(z[p], roots[p], TERMS).T for p in parts)
         return np.column_stack([series, np.square(values).sum(axis=1)])
 
     result, error = quadrature.refined(f, rule, mesh.noise)
     series, squares = result[:, :-1], np.square(result[:, :-1])
-    remainder = max(float((result[:, -1] - squares.sum(axis=1)).max()), 0.0) + 1e-15  # Parseval
-    tails = np.cumsum(squares[:, ::-1], axis=1).max(axis=0)[::-STRIDE]
-    terms = STRIDE * max(1, int((tails > 1e-16).sum()))
-    return Sample(series, error, remainder, terms)
+    kept = np.cumsum(squares.astype(np.longdouble), axis=1)[:, _CUTS - 1]
+    tails = np.maximum(result[:, -1:] - kept, 0).max(axis=0) + 1e-15  # Parseval, and its rounding
+    return Sample(series, error, tails.astype(np.float64))
 
 
 def _interpolated(

@@ -43,8 +43,8 @@ def mesh_for(f: Integrand, sigmas: Array, reach: float = _REACH) -> Mesh:
 
 def interior(edges: Array) -> tuple[Array, Array]:
     """Each panel's ends, moved inward so that they see the panel's own side of a jump."""
-    step = np.maximum(2 * np.spacing(np.abs(edges)), 1e-300)
-    return (edges + step)[:-1], (edges - step)[1:]
+    steps, least = 2 * np.spacing(np.abs(edges)), 1e-17 * np.diff(edges)
+    return edges[:-1] + np.maximum(steps[:-1], least), edges[1:] - np.maximum(steps[1:], least)
 
 
 def standard_edges(f: Integrand, mesh: Mesh, scales: Array, blur: float) -> Array:

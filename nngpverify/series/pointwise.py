@@ -137,21 +137,20 @@ def _norms(side: Side) -> Array:
 def _mehler(left: Side, right: Side, rho: Array, gap: Array) -> tuple[Array, Array]:
     """sum_k c_k c'_k rho^k and its error; NaN where the tail bound is not met."""
     values, errors = np.full((2, len(gap)), np.nan)
-    shared = [
-        hermite.Expansion(side.f, side.sigmas) if len(side.sigmas) <= 2 * _BATCH else None
-        for side in (left, right)
-    ]
+    shared = None
+    if len(left.sigmas) + len(right.sigmas) <= 4 * _BATCH:
+        shared = hermite.expansions(left[:2], right[:2], gap=gap.min())
     ranks = np.argsort((255 * np.sqrt(gap)).astype(np.uint8), kind="stable")  # like with like
     for batch in _batches(ranks):
-        (a, i), (b, j) = (
-            (expansion, side.which[batch])
-            if expansion
-            else (hermite.Expansion(side.f, side.sigmas[side.which[batch]]), np.arange(len(batch)))
-            for side, expansion in zip((left, right), shared, strict=True)
-        )
-        count = min(len(a.decay), len(b.decay))
-        decay = (a.decay[:count].take(i, axis=1) + b.decay[:count].take(j, axis=1)) / 2
-        enough = decay <= gap[batch]
+        i, j = left.which[batch], right.which[batch]
+        if shared:
+            a, b = shared
+        else:
+            sides = (left.f, left.sigmas[i]), (right.f, right.sigmas[j])
+            a, b = hermite.expansions(*sides, gap=gap[batch].min())
+            i = j = np.arange(len(batch))
+        decay = (a.decay.take(i, axis=1) + b.decay.take(j, axis=1)) / 2
+        enough = decay <= -np.log1p(-np.minimum(gap[batch], 0.999))
         fast = enough.any(axis=0)
         terms = hermite.STRIDE * (1 + enough.argmax(axis=0).max())
         i, j, batch = i[fast], j[fast], batch[fast]
@@ -179,7 +178,7 @@ def means(f: Integrand, variances: Array, tolerance: float = TOLERANCE) -> tuple
     values, errors = np.zeros((2, len(sigmas)))
     positive = sigmas > 0
     if positive.any():
-        expansion = hermite.Expansion(f, sigmas[positive])
+        (expansion,) = hermite.expansions((f, sigmas[positive]), gap=1.0)
         require_tolerance(f, expansion.errors, tolerance)
         norms = hermite.norms(f, sigmas[positive])[0]
         extra = spikes.spike_means(f, sigmas[positive])

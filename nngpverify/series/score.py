@@ -42,7 +42,7 @@ def score_form(
 def _shifted(f: Integrand, sigmas: Array) -> tuple[Array, Array, Array, Array, Array]:
     """c_(k+n), sqrt((k+n)! / k!), the factor common to all k, c's error and its remainder."""
     base = f.derivative(-f.order)
-    expansion = hermite.Expansion(base, sigmas)
+    (expansion,) = hermite.expansions((base, sigmas))
     k = np.arange(hermite.TERMS + _BEYOND)
     weights = np.sqrt(np.prod(k + np.arange(1.0, f.order + 1)[:, None], axis=0))
     unit = hermite.norms(base, sigmas)[0] / sigmas**f.order

@@ -60,7 +60,7 @@ def spike_terms(
         diverges = (gap == 0) & (sizes > 0)
         if np.any(diverges & (np.abs(meetings) < 1e-9 * sizes)):
             raise f.refusal("at rho = +-1 its infinite terms cancel")
-        values[(gap == 0) & (np.abs(values) < 1e-9 * errors)] = 0  # all that _INSIDE left behind
+        values[(gap == 0) & (np.abs(values) < 0.01 * errors)] = 0  # only what _INSIDE left behind
         values = np.where(diverges, np.copysign(np.inf, meetings), values + meetings)
     return values, np.where(diverges, 0.0, errors + quadrature.ROUNDING * sizes)
 

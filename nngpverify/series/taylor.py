@@ -24,7 +24,7 @@ _DIGITS = 150
 
 def stable_function(pieces: Pieces) -> Callable[[Array], Array]:
     """The regular part of `pieces`. Its value exactly at a break is of no account."""
-    function = float_function(pieces.regular(), x)
+    function = float_function(pieces.regular().replace(lambda node: node.is_Add, _secant), x)
     breaks = [float(point) for point in pieces.breaks]
     room = min([1.0, *(abs(point) for point in breaks if point)])
     patches = [
@@ -41,6 +41,14 @@ def stable_function(pieces: Pieces) -> Callable[[Array], Array]:
         return values
 
     return patched
+
+
+def _secant(node: sympy.Expr) -> sympy.Expr:
+    """c - c tanh(z)^2, from a derivative of tanh, cancels at large z; c / cosh(z)^2 does not."""
+    constant, rest = node.as_coeff_Add()
+    base, exponent = (rest / -constant).as_base_exp() if constant else (node, 1)
+    is_slope = isinstance(base, sympy.tanh) and exponent == 2
+    return constant / sympy.cosh(base.args[0]) ** 2 if is_slope else node
 
 
 def _patch(

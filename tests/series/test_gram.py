@@ -43,7 +43,7 @@ def worst(found, expected):
     return (np.abs(found - expected) / np.outer(scale, scale)).max()
 
 
-@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize(("jit", "keep"), [(False, True), (True, True), (True, False)])
 @pytest.mark.parametrize("spread", [1.5, 1e-2, 1e-7, 0])
 @pytest.mark.parametrize(
     ("activation", "closed_form", "low", "high"),
@@ -53,10 +53,10 @@ def worst(found, expected):
         (Activation(lambda x: np.maximum(x, 0), kinks=[0]), relu_layer, 1.1, 3.9),
     ],
 )
-def test_tiles_match_closed_forms(activation, closed_form, low, high, spread, jit):
+def test_tiles_match_closed_forms(activation, closed_form, low, high, spread, jit, keep):
     variances = np.geomspace(low, high, 61)
     rho, gap = geometry(variances, spread)
-    layer = SeriesLayer(as_activation(activation), variances, True, jit=jit)
+    layer = SeriesLayer(as_activation(activation), variances, True, jit=jit, keep=keep)
     cuts = (slice(0, 24), slice(24, 61))
     tiles = [[layer.tile(r, c, rho[r, c].copy(), gap[r, c].copy()) for c in cuts] for r in cuts]
     moments = (layer.second_moment, layer.slope_moment)

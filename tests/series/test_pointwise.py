@@ -232,6 +232,12 @@ def test_a_singular_derivative():
         evaluate("sqrt(abs(x))", 1, 1, 1, "cov")
 
 
+def test_an_unbounded_slope_that_is_square_integrable():
+    expected = 0.75**2 * 2**-0.25 * math.gamma(0.25) / math.sqrt(math.pi)
+    value, error = evaluate("abs(x)^(3/4)", 1, 1, 1, "cov")
+    assert abs(value - expected) <= error < 1e-12
+
+
 @pytest.mark.parametrize("relu", ["relu", RELU])
 def test_limits_on_the_boundary(relu):
     assert evaluate(relu, 1, 1, [1, -1], "cov")[0] == pytest.approx([0.5, 0], abs=1e-15)
@@ -279,6 +285,13 @@ def test_narrow_features_are_found():
     assert evaluate("exp(-1e8*(x - 3.3)^2)", 1, 1, 1)[0] == pytest.approx(bump, rel=1e-7, abs=0)
     slope = evaluate("erf(1e4*(x^3 - 0.027))", 1, 1, 0, "cov")[0]
     assert slope == pytest.approx(float(2 * mp.npdf(0.3)) ** 2, rel=1e-5)
+
+
+def test_the_slope_of_tanh_far_from_its_centre():
+    expected = 16 * math.exp(-120 + 8 * 0.1)  # sech(x - 30)^2 is 4 exp(2 x - 60) here
+    assert evaluate("tanh(x - 30)", 0.1, 0.1, 0.1, "cov")[0] == pytest.approx(
+        expected, rel=1e-12, abs=0
+    )
 
 
 def test_a_callable_whose_state_changes_is_not_served_from_a_cache():
