@@ -63,7 +63,10 @@ class HalfLine:
             return self.order(expr.rewrite(sympy.exp, deep=False))
         if isinstance(expr, sympy.atan2):
             return Order(within(arb(4)))
-        return self._function(type(expr).__name__, self.order(expr.args[0]))
+        name, inner = type(expr).__name__, self.order(expr.args[0])
+        if name == "Sigmoid" and inner.grows and inner.factor < 0:
+            return self.order(sympy.exp(expr.args[0]) * expr.func(-expr.args[0]))
+        return self._function(name, inner)
 
     def _shape(self, order: Order) -> arb:
         quadratic, linear, power = map(ball, order.rates)

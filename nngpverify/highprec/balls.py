@@ -11,7 +11,7 @@ from flint import acb, arb, ctx, fmpq
 
 from nngpverify.model.errors import AccuracyError
 from nngpverify.model.evaluate import OPERATORS, Arithmetic, evaluator
-from nngpverify.model.functions import Softplus
+from nngpverify.model.functions import Sigmoid, Softplus
 from nngpverify.model.limits import MAX_DIGITS
 
 INFINITY = arb.pos_inf()
@@ -79,13 +79,24 @@ def square(z: Any) -> Any:
     return (z.abs_lower() ** 2).union(z.abs_upper() ** 2)
 
 
+def exp(z: Any) -> Any:
+    """exp(z). On a wide ball, Arb rounds a huge exponent to 30 bits."""
+    if not 16 < z.real.rad() < INFINITY:
+        return z.exp()
+    bound = within(size(z.real.upper().exp()))
+    return acb(bound, bound) if isinstance(z, acb) else bound
+
+
 def density(offset: Any, variance: arb) -> Any:
     """The centred Gaussian density."""
-    return (square(offset) / (-2 * variance)).exp() * (2 * arb.pi() * variance).rsqrt()
+    return exp(square(offset) / (-2 * variance)) * (2 * arb.pi() * variance).rsqrt()
 
 
 def for_wide_balls(formula: sympy.Expr) -> sympy.Expr:
-    """`formula` without 1/cosh and log(cosh): the cosh of a wide ball holds 0."""
+    """`formula` without quotients of large factors, which a wide ball does not cancel."""
+    for sigmoid in formula.atoms(Sigmoid):
+        z = -sigmoid.args[0]
+        formula = formula.subs(sympy.exp(z) * sigmoid, Sigmoid(z))
     for cosh in formula.atoms(sympy.cosh):
         z = cosh.args[0]
         logarithm = z + Softplus(-2 * z) - sympy.log(2)
@@ -100,7 +111,7 @@ def for_wide_balls(formula: sympy.Expr) -> sympy.Expr:
 
 def _real_power(base: arb, exponent: Any) -> arb:
     if isinstance(exponent, int):
-        return _integer_power(base, exponent)
+        return integer_power(base, exponent)
     if base > 0 or not exponent > 0:
         return base**exponent
     return within(size(base) ** exponent)  # an activation is real, so its base is not negative
@@ -108,14 +119,18 @@ def _real_power(base: arb, exponent: Any) -> arb:
 
 def _complex_power(base: acb, exponent: Any) -> acb:
     if isinstance(exponent, int):
-        return _integer_power(base, exponent)
+        return integer_power(base, exponent)
     return base.pow(exponent, analytic=True)
 
 
-def _integer_power(base: Any, exponent: int) -> Any:
+def integer_power(base: Any, exponent: int) -> Any:
     if exponent < 0:
-        return _integer_power(1 / base, -exponent)
-    return square(base) if exponent == 2 else base**exponent
+        return integer_power(1 / base, -exponent)
+    if exponent == 2:
+        return square(base)
+    if exponent and isinstance(base, arb) and base.mid().is_zero():  # Arb would give NaN
+        return within(size(base) ** exponent)
+    return base**exponent
 
 
 def _sigmoid(z: Any) -> Any:
@@ -161,7 +176,11 @@ def _real_cut(z: acb) -> bool:
 def _complex_asinh(z: acb) -> acb:
     if not z.is_finite() or _imaginary_cut(z):
         return acb(arb.nan())
-    return z.asinh() if z.real.mid() > 0 else -(-z).asinh()  # Arb's formula cancels on the left
+    if z.real.abs_lower() < 1:
+        return z.asinh()
+    sign = 1 if z.real > 0 else -1  # on a wide ball, Arb's own formula meets a cut
+    correction = 1 + (1 + square(1 / z)).sqrt(analytic=True)
+    return sign * ((sign * z).log(analytic=True) + correction.log(analytic=True))
 
 
 def _complex_atan2(y: acb, x: acb) -> acb:

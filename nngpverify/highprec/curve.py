@@ -30,23 +30,31 @@ _SLIVER = 2.0**-24  # how close to a break its own asymptotics take over
 
 
 class Majorant(NamedTuple):
-    """|f(y)| <= constant * exp(rate y^2) for every real y."""
+    """|f(y)| <= constant * exp(rate y^2 + linear |y|) for every real y."""
 
     constant: arb
     rate: arb
+    linear: arb
 
     def mean(self, centre: arb, variance: arb, beyond: arb | int = 0) -> arb:
         """A bound on E[|f(y)|; |y - centre| > beyond], as y^2 <= 2 centre^2 + 2 (y - centre)^2."""
-        slack = self.slack(variance)
-        exponent = 2 * self.rate * size(centre) ** 2 - slack * beyond**2 / (2 * variance)
-        return size(self.constant * slack.rsqrt() * exponent.exp())
+        slack, drift, distance = self.slack(variance), self.drift(variance), size(centre)
+        exponent = (2 * self.rate * distance + self.linear) * distance + self.linear * drift / 2
+        if beyond > drift:
+            exponent -= slack * (beyond - drift) ** 2 / (2 * variance)
+        return size(2 * self.constant * slack.rsqrt() * exponent.exp())
 
     def slack(self, variance: arb) -> arb:
         return 1 - 4 * self.rate * variance
 
+    def drift(self, variance: arb) -> arb:
+        """How far exponential growth moves the mass from the centre."""
+        return self.linear * variance / self.slack(variance)
+
     def norm(self, variance: arb, beyond: arb | int = 0) -> arb:
-        """A bound on sqrt(E[f(y)^2; |y| > beyond]) for centred y."""
-        return (self.constant * self.mean(arb(0), variance, beyond)).sqrt()
+        """A bound on sqrt(E[f(y)^2; |y| > beyond]). At centre 0, `mean` doubles the rate."""
+        squared = Majorant(self.constant**2, self.rate, 2 * self.linear)
+        return squared.mean(arb(0), variance, beyond).sqrt()
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,19 +77,20 @@ class Curve:
                 break
         else:
             raise AccuracyError("The tails of the activation cannot be bounded at this variance.")
-        exponential = any(order.linear > 0 for order in orders)
-        step = (1 / (4 * variance) - steepest) / (4 if exponential else 64)
+        step = (1 / (4 * variance) - steepest) / 64
+        kept = max([sympy.S.Zero, *(order.linear for order in orders if order.quadratic >= 0)])
         constants = []
         for order in orders:
-            room, linear, power = steepest + step - ball(order.quadratic), *map(ball, order[2:])
+            room, power = steepest + step - ball(order.quadratic), ball(order.power)
+            excess = ball(order.linear - kept).max(0)
             peak = (power / room).max(1) ** (power / 2) if power > 0 else 1
-            constants.append(size(order.factor * peak * (linear.max(0) ** 2 / (2 * room)).exp()))
+            constants.append(size(order.factor * peak * (excess * excess / (2 * room)).exp()))
         constant = max(constants)
         if variance < 1:  # only a small stretch matters, where f may be far below its maximum
             depth = -8 * variance.log()
             near = self.on_segment(within((depth / step).sqrt()))
             constant = min(constant, max(near, size(constant * (-depth).exp())))
-        return Majorant(constant, steepest + 2 * step)
+        return Majorant(constant, steepest + 2 * step, ball(kept))
 
     def on_segment(self, segment: arb) -> arb:
         """A bound on |f| over a real ball."""
@@ -106,7 +115,8 @@ class Curve:
         """
         height, on_line = size(m.imag), majorant.mean(m.real, noise)
         direct = size(on_line * (height**2 / (2 * noise)).exp())
-        box = m + within(height * majorant.slack(noise).rsqrt() + noise.sqrt())
+        margin = height * majorant.slack(noise).rsqrt() + majorant.drift(noise) + noise.sqrt()
+        box = m + within(margin)
         return min(direct, size(2 * self.on_box(box, box.real) + on_line))
 
     def _meeting(self, segment: arb) -> list[Integrand]:

@@ -1,8 +1,8 @@
 """Adaptive Gauss-Legendre quadrature with a rigorous error.
 
 If |f| <= M on the Bernstein ellipse with parameter r about [-1, 1], the rule with n nodes is off
-by at most (64/15) M r^(2 - 2n) / (r^2 - 1) (Trefethen, Approximation Theory and Approximation
-Practice, Theorem 19.3). Panels are halved until that is small beside the integral of |f|.
+by at most (64/15) M r^(2 - 2n) / (r^2 - 1). Panels are halved until that is small beside the
+integral of |f|.
 """
 
 import heapq

@@ -4,9 +4,9 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import sympy
-from flint import acb, acb_poly, arb
+from flint import acb, acb_poly, arb, ctx
 
-from nngpverify.highprec.balls import INFINITY, ball, density, square
+from nngpverify.highprec.balls import INFINITY, ball, density, exp, size, square, within
 from nngpverify.model.symbols import x
 
 _MAX_TERMS = 64
@@ -57,7 +57,7 @@ class Term(NamedTuple):
         if not (self.a.is_zero() and self.b.is_zero()):
             shrink = 1 / (1 - 2 * self.a * variance)
             exponent = self.a * square(mean) + self.b * (mean + self.b * variance / 2)
-            amplitude = shrink.sqrt() * (exponent * shrink).exp()
+            amplitude = shrink.sqrt() * exp(exponent * shrink)
             mean, variance = (mean + self.b * variance) * shrink, variance * shrink
         sources: list[Any] = [0] * (count - 1)
         if self.erf:
@@ -89,8 +89,18 @@ def _mass(low: arb, high: arb, mean: Any, variance: arb) -> Any:
     if mean.real.mid() > high.mid():
         low, high, mean = -high, -low, -mean
     scale = (2 * variance).rsqrt()
-    above_low = ((low - mean) * scale).erfc() if low.is_finite() else arb(2)
-    return (above_low - (((high - mean) * scale).erfc() if high.is_finite() else 0)) / 2
+    above_low = _erfc((low - mean) * scale) if low.is_finite() else arb(2)
+    return (above_low - (_erfc((high - mean) * scale) if high.is_finite() else 0)) / 2
+
+
+def _erfc(z: Any) -> Any:
+    """Far out, Arb's own erfc has no correct digits."""
+    if not z.real > 1000:
+        return z.erfc()
+    if z.rel_accuracy_bits() > ctx.prec // 2:
+        return (-z * z).exp() * (z * z).hypgeom_u(0.5, 0.5) * arb.pi().rsqrt()
+    bound = within(size(exp(-square(z))))
+    return acb(bound, bound) if isinstance(z, acb) else bound
 
 
 def elementary_terms(formula: sympy.Expr) -> list[Term] | None:

@@ -84,10 +84,12 @@ def _value(expectation: Expectation, point: Point, bits: int, rigorous: bool) ->
         if any(abs(mean) == INFINITY for mean in means):  # 0 * inf = 0
             return next((mean for mean in means if mean.contains(0)), means[0] * means[1])
         return means[0] * means[1]
-    if _has_derivative(left, i) and _has_derivative(right, j):
+    if _has_derivative(left, i, rigorous) and _has_derivative(right, j, rigorous):
         f, g = distributions.derivative(left.pieces, i), distributions.derivative(right.pieces, j)
         f_more, g_more = (max((s.order for s in p.spikes), default=0) for p in (g, f))
-        if _has_derivative(left, i + f_more) and _has_derivative(right, j + g_more):
+        if _has_derivative(left, i + f_more, rigorous) and _has_derivative(
+            right, j + g_more, rigorous
+        ):
             return distributions.pair_mean(f, g, point, bits, rigorous)
     if i + j and not point.determinant:
         raise _no_derivative("at rho = +-1")
@@ -107,7 +109,7 @@ def _mean(activation: Activation, order: int, variance: Fraction, bits: int, rig
         if activation.function is not None:
             return sampler(activation)(arb(0))
         return ball(value_at(activation.expr, activation.pieces, sympy.S.Zero))
-    if _has_derivative(activation, order):
+    if _has_derivative(activation, order, rigorous):
         f = distributions.derivative(activation.pieces, order)
         if not variance:
             return distributions.mean_at_zero_variance(f)
@@ -123,8 +125,16 @@ def _mean(activation: Activation, order: int, variance: Fraction, bits: int, rig
     )
 
 
-def _has_derivative(activation: Activation, order: int) -> bool:
-    return activation.function is None and distributions.is_bounded(activation.pieces, order)
+def _has_derivative(activation: Activation, order: int, rigorous: bool) -> bool:
+    """Whether this derivative can be integrated as it stands; if not, the score form is used."""
+    if activation.function is not None or not distributions.is_bounded(activation.pieces, order):
+        return False
+    try:
+        if order and rigorous:
+            formula_curve(distributions.derivative(activation.pieces, order), rigorous).orders(2)
+    except AccuracyError:  # no bound is known where it reads 0/0
+        return False
+    return True
 
 
 def _curve(activation: Activation, variance: Fraction, bits: int, rigorous: bool) -> Curve:

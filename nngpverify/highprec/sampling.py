@@ -11,7 +11,7 @@ import mpmath
 from flint import arb, arb_poly, ctx
 
 from nngpverify.highprec.asymptotics import Order
-from nngpverify.highprec.balls import ball, size, spend, within
+from nngpverify.highprec.balls import INFINITY, ball, size, spend, within
 from nngpverify.highprec.chebyshev import chebyshev_series, monomial_form
 from nngpverify.highprec.curve import Curve
 from nngpverify.highprec.legendre import Integrand
@@ -85,7 +85,7 @@ def sampled_curve(activation: Activation, variance: Fraction, bits: int, precisi
         return (-((y.abs_lower() / deviation) ** 2) / 4).exp()
 
     kinks = [arb(kink) for kink in activation.kinks]
-    reach, scale = _extent(sample, weight, deviation, kinks, accuracy)
+    reach, scale = _extent(sample, weight, deviation, accuracy)
     # Cuts at every scale down to 1 keep a narrow feature at the origin from hiding between nodes.
     scales = [arb(16) ** n for n in range(math.ceil(float(reach.log()) / math.log(16)))]
     cuts = {-reach, reach, arb(0), *kinks, *scales, *(-cut for cut in scales)}
@@ -99,7 +99,8 @@ def sampled_curve(activation: Activation, variance: Fraction, bits: int, precisi
         error = 2 * sum(size(c.mid()) for c in series[-4:])
         error = size(error + _miss_at_ends(sample, series, centre, half, accuracy))
         share = weight(low.union(high)) * (8 * half / deviation).min(1)
-        if error * share <= accuracy * scale or error <= 4 * accuracy * height:
+        rounding = height + size(series[1] * centre / half)  # of the value, and of the argument
+        if error * share <= accuracy * scale or error <= 4 * accuracy * rounding:
             error += series[0].rad()
             spans.append(_span(monomial_form(series), low, high, error, height))
             largest = max(largest, size(height + error))
@@ -111,6 +112,12 @@ def sampled_curve(activation: Activation, variance: Fraction, bits: int, precisi
                 "many digits. Declare its kinks with Activation(function, kinks=[...]), or give "
                 "it as a formula."
             )
+    # What lies beyond is unknown, and may matter if the other factor lives only there.
+    spans += [
+        _span_of_size(16 * size(sample(end)), *sorted((end, end.sgn() * INFINITY)))
+        for end in (-reach, reach)
+    ]
+    largest *= 16
     return Curve(spans, None, lambda _: [Order(largest)])
 
 
@@ -126,27 +133,25 @@ def _miss_at_ends(
 
 
 def _extent(
-    sample: Callable[[arb], arb],
-    weight: Callable[[arb], arb],
-    deviation: arb,
-    kinks: list[arb],
-    accuracy: arb,
+    sample: Callable[[arb], arb], weight: Callable[[arb], arb], deviation: arb, accuracy: arb
 ) -> tuple[arb, arb]:
-    """How far out |f| sqrt(density) matters, and its largest value."""
-    scale, quiet = arb(0), 0
-    last_kink = max((abs(kink) for kink in kinks), default=arb(0))
+    """How far out |f| sqrt(density) matters, and the largest value of |f| density."""
+    peak, scale, quiet = arb(0), arb(0), 0
     for step in range(_MAX_DEVIATIONS):
         points = [deviation * (step + share) * side for share in (0.31, 0.83) for side in (-1, 1)]
         height = max(size(sample(y) * weight(y)) for y in points)
-        scale = max(scale, height)
-        quiet = quiet + 1 if height <= scale * accuracy / 256 else 0
-        past = weight(points[-1]) < accuracy and (scale > 0 or points[-1] > last_kink + deviation)
-        if quiet >= 2 and past:
+        peak, scale = max(peak, height), max(scale, size(height * weight(points[0])))
+        quiet = quiet + 1 if height <= peak * accuracy / 256 else 0
+        if quiet >= 2 and scale > 0 and weight(points[-1]) < accuracy:
             return size(points[-1]), scale
     raise AccuracyError(
-        f"The activation still matters {_MAX_DEVIATIONS} standard deviations out, so its kernel "
-        "may diverge at this variance. Give it as a formula."
+        f"Within {_MAX_DEVIATIONS} standard deviations the activation is either all zero or still "
+        "growing so fast that its kernel may diverge. Give it as a formula."
     )
+
+
+def _span_of_size(height: arb, low: arb, high: arb) -> Integrand:
+    return Integrand(low, high, lambda y: within(height), lambda y: height, lambda y: height)
 
 
 def _span(polynomial: arb_poly, low: arb, high: arb, error: arb, height: arb) -> Integrand:

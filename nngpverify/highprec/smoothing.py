@@ -10,7 +10,7 @@ from functools import cache
 
 from flint import acb, arb, arb_poly
 
-from nngpverify.highprec.balls import size, spend, within
+from nngpverify.highprec.balls import integer_power, size, spend, within
 from nngpverify.highprec.chebyshev import chebyshev_series, monomial_form
 from nngpverify.highprec.curve import Curve
 from nngpverify.highprec.legendre import Integrand, Mesh, ellipse_box
@@ -26,14 +26,15 @@ class Smoothing:
         self.g, self.noise, self.variance, self.mass, self.bits = g, noise, variance, mass, bits
         self.deviation = noise.sqrt()
         self.majorant = g.majorant(variance)
-        self.depth = float((self.majorant.constant / mass).log()) + bits * math.log(2)
+        self.slack = float(self.majorant.slack(noise))
+        self.drift = float(self.majorant.drift(noise) / self.deviation)
         self.degree = bits // 2 + 8
         self.cell, self.stretch = cache(self._cell), cache(self._stretch)
 
     def at(self, m: arb) -> arb:
-        # Far out, the outer density forgives a larger error.
-        depth = self.depth + float((2 * self.majorant.rate - 1 / (8 * self.variance)) * m * m)
-        reach = math.sqrt(2 * min(max(depth, 1), 1e30) / float(self.majorant.slack(self.noise)))
+        depth = float((self.majorant.mean(m, self.noise) / self._allowance(m)).log())
+        depth = min(max(depth + self.bits * math.log(2), 1), 1e30)
+        reach = min(self.drift, 1e30) + math.sqrt(2 * depth / self.slack)
         half = size(4 * self.variance.sqrt())
         narrowest = self.deviation * 2 * max(reach, math.sqrt(self.degree))
         while half > narrowest:
@@ -50,11 +51,14 @@ class Smoothing:
             polynomial, count, remainder, error = self.cell(index)
             t = position - _CELL * index
             damping = (t * t / -4).exp()
-            value = polynomial(t) + remainder * t**count * (abs(t) * _HALF_CELL).exp()
+            value = (
+                polynomial(t) + remainder * integer_power(t, count) * (abs(t) * _HALF_CELL).exp()
+            )
             total += (value * damping + error) * damping
         return total
 
     def _allowance(self, y: arb) -> arb:
+        """The scale of errors near y. Far out, the density forgives larger ones."""
         return size(self.mass * (y.abs_lower() ** 2 / (8 * self.variance)).exp())
 
     def _stretch(self, half: arb, index: int) -> tuple[arb, arb_poly, arb] | None:
@@ -116,8 +120,8 @@ class Smoothing:
         mass = sum(map(size, weights), arb(0))
         weights = [w * (t * t / -2).exp() for w, t in zip(weights, offsets, strict=True)]
         coefficients, scale = [], (2 * arb.pi() * self.noise).rsqrt()
-        count = 0
-        while weights and mass * _truncation(count) > mesh.tolerance:
+        count, tolerance = 0, mesh.tolerance
+        while mass.is_finite() and mass * _truncation(count) > tolerance:
             count += 4
         spend(count * len(weights) // 16)
         for k in range(count):

@@ -28,12 +28,14 @@ def test_the_majorant_bounds_the_function(formula):
         curve = formula_curve(nv.Activation(formula).pieces, rigorous=True)
         points = [sign * arb(1.3) ** n for n in range(-50, 50) for sign in (-1, 1)]
         for variance in (1e-6, 1, 10):
-            constant, rate = curve.majorant(arb(variance))
+            constant, rate, linear = curve.majorant(arb(variance))
             assert constant.is_finite()
             assert 4 * rate * variance < 1
             for span in curve.spans:
                 for y in (y for y in points if span.low < y < span.high):
-                    assert span.at(y).abs_lower() <= constant * (rate * y * y).exp()
+                    assert (
+                        span.at(y).abs_lower() <= constant * (rate * y * y + linear * abs(y)).exp()
+                    )
 
 
 @pytest.mark.parametrize(

@@ -185,3 +185,19 @@ def test_two_different_activations():
 def test_known_values(name, point, names, printed):
     value = nv.reference(name, *point, digits=15, diff=names).value
     assert mpmath.nstr(value, 12 if len(printed) > 10 else 4 + ("e" in printed)) == printed
+
+
+@pytest.mark.parametrize(
+    ("formula", "limit"),
+    [("elu", relu), ("log(cosh(x))/2 + x/2", relu), ("exp(x)/(1 + exp(x))", step)],
+)
+def test_a_huge_variance_sees_only_the_asymptotes(formula, limit):
+    point = (10**24, 10**24, 10**23)
+    assert abs(nv.enclose(formula, *point, 15).value / limit(*numbers(point)) - 1) < 1e-10
+
+
+def test_a_node_exactly_on_a_zero_of_the_activation():
+    point, names = INSIDE[2], ("var2", "var2")
+    mirrored = nv.enclose("tanh", point[1], point[0], point[2], 50, diff=("var1", "var1"))
+    estimate = nv.enclose("tanh", *point, 50, diff=names)
+    assert abs(estimate.value - mirrored.value) <= estimate.error + mirrored.error < 1e-50

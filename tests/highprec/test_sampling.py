@@ -59,3 +59,10 @@ def test_a_noisy_function_is_refused():
 def test_enclose_refuses_a_function_by_name():
     with pytest.raises(nv.InputError, match="tanh is a Python function"):
         nv.enclose(np.tanh, 1, 1, 0.5)
+
+
+def test_mass_beyond_the_samples_is_not_dropped_quietly():
+    shifted = nv.Activation(lambda x: max(x - 30, 0), kinks=[30])
+    estimate = nv.reference(shifted, 1, 100, 9.9, digits=10)
+    truth = nv.enclose("max(x - 30, 0)", 1, 100, 9.9).value
+    assert abs(estimate.value - truth) <= estimate.error < 1e-190
