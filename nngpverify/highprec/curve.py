@@ -15,6 +15,7 @@ from nngpverify.highprec.balls import (
     REAL,
     ball,
     for_wide_balls,
+    integer_power,
     size,
     spend,
     within,
@@ -127,7 +128,7 @@ class Curve:
 
         def scaled(f: Integrand) -> Integrand:
             return f._replace(
-                at=lambda y: f.at(y) * y**n,
+                at=lambda y: f.at(y) * integer_power(y, n),
                 on_segment=lambda y: f.on_segment(y) * size(y) ** n,
                 on_box=lambda y: f.on_box(y) * size(y) ** n,
             )
