@@ -14,6 +14,7 @@ import numpy as np
 
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import AccuracyError
+from nngpverify.runtime.threads import single_threaded_blas
 from nngpverify.series import chebyshev, quadrature
 from nngpverify.series.blur import block
 from nngpverify.series.hermite import Index
@@ -55,6 +56,7 @@ def entry(
     return float(values[0, 0]), error
 
 
+@single_threaded_blas()
 def near_boundary(
     left: Side, right: Side, rho: Array, gap: Array, reuse: float = 1.0
 ) -> tuple[Array, Array]:

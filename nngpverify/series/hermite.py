@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import AccuracyError
+from nngpverify.runtime.threads import single_threaded_blas
 from nngpverify.series import chebyshev, quadrature
 from nngpverify.series.integrand import Integrand
 from nngpverify.series.mesh import NEGLIGIBLE, length, mesh_for, standard_edges
@@ -67,6 +68,7 @@ class Expansion:
         self.decay = np.log(tails / TAIL) / _CUTS[: last + 1, None]
 
 
+@single_threaded_blas()
 def expansions(*sides: tuple[Integrand, Array], gap: float = 0.0) -> list[Expansion]:
     """One for each integrand and its sigmas, as long as any pair needs if 1 - |rho| >= `gap`."""
     groups = [list(_interpolated(_coefficients, f, sigmas)) for f, sigmas in sides]
@@ -137,6 +139,7 @@ def _interpolated(
 
 
 @lru_cache(maxsize=1024)
+@single_threaded_blas()
 def _band(sampler: Sampler, f: Integrand, low: float, high: float) -> Sample | None:
     try:
         sample = sampler(f, chebyshev.nodes(low, high, _NODES))

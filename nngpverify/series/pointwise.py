@@ -7,6 +7,7 @@ import numpy as np
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import InputError
 from nngpverify.model.expectation import Expectation
+from nngpverify.runtime.threads import single_threaded_blas
 from nngpverify.series import boundary, hermite, quadrature, spikes
 from nngpverify.series.boundary import Side
 from nngpverify.series.integrand import Integrand, integrand
@@ -17,6 +18,7 @@ _FEW = 4  # points that are quicker to integrate than to expand
 _BATCH = 4096
 
 
+@single_threaded_blas()  # the products here are small: threads would only wait for each other
 def expectation_values(
     e: Expectation, var1: Array, var2: Array, cov: Array, *, tolerance: float = TOLERANCE
 ) -> tuple[Array, Array]:
