@@ -28,5 +28,5 @@ def covariance_factor(covariance: Array) -> Array:
             return deviation[..., None] * factor
     values, vectors = np.linalg.eigh(correlation)
     values[values < 4 * (size + 4) * np.finfo(float).eps * values[..., -1:]] = 0.0
-    factor = vectors * np.sqrt(values)[..., None, :]
-    return deviation[..., None] * factor
+    factor = deviation[..., None] * vectors * np.sqrt(values)[..., None, :]
+    return factor

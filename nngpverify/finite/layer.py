@@ -69,8 +69,8 @@ class LayerDraw:
         with np.errstate(all="ignore"):
             for start in range(0, width, step):
                 part = self.z[:, :, start : start + step]
-                weights = self.layer.weights.sample(rng, (networks, fan_in, part.shape[-1]))
-                np.matmul(self.features, weights, out=part)
+                weights = self.layer.weights.sample(rng, (networks, part.shape[-1], fan_in))
+                np.matmul(self.features, weights.mT, out=part)
             self.z *= math.sqrt(self.layer.weight_var / fan_in)
         self._add_biases(rng)
         self._finite(self.z)

@@ -89,7 +89,7 @@ class _Rademacher(Law):
         return np.where(p <= 0.5, -1.0, 1.0)
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return _signs(rng, shape).astype(np.float64)
+        return np.asarray(_signs(rng, shape), dtype=np.float64)
 
 
 class _Laplace(Law):

@@ -7,8 +7,6 @@ for their remainder, and a miss there is inconclusive: the widths may be too sma
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -130,14 +128,14 @@ class _Run:
         """Moments of S at each width; scores as (width or pooled, layer, identity, m, m)."""
         layers, size, neurons = plan.exact_layers(self.net), len(self.x), sum(self.samplers)
         sides = np.zeros((2, len(self.samplers) + 1, len(layers), 2, size, size))
-        moments, done = {}, 0
+        moments: dict[int, Moments] = {}
+        done = 0
         for place, (width, sampler) in enumerate(self.samplers.items()):
-            parts = []
             for start in range(0, draws, _ROUND):
                 self.progress(f"Simulating width {width}", done / (neurons * draws))
                 count, stream = min(_ROUND, draws - start), (self.seed, width, start)
                 (s,) = sampler.collect(empirical_kernels, count, stream, self.executor)
-                parts = [reduce(add, [*parts, Moments.of(s)])]
+                moments[width] = moments[width] + Moments.of(s) if start else Moments.of(s)
                 for i, number in enumerate(layers):
                     with np.errstate(over="ignore"):
                         r = residuals(
@@ -146,7 +144,6 @@ class _Run:
                     sides[:, place, i] += scores(r, 1, draws, bar)
                     sides[:, -1, i] += scores(r, width**0.5, neurons * draws, bar)
                 done += width * count
-            moments[width] = parts[0]
         self.progress("Simulated", 1.0)
         return moments, np.where(sides[0] >= sides[1], sides[0], -sides[1])
 
@@ -174,7 +171,11 @@ class _Run:
 
     def _identities(self, score: Array, bar: float, draws: int, needed: int) -> Section:
         layers, size = plan.exact_layers(self.net), np.abs(score)
-        data = {"threshold": bar, "draws_needed": needed, "largest_score": size.max(initial=0.0)}
+        data = {
+            "threshold": bar,
+            "draws_needed": needed,
+            "largest_score": float(size.max(initial=0.0)),
+        }
         names = [*self.samplers, "pooled"]
         table = Table(
             f"Identities that are exact at every width: the largest score over all layers and "

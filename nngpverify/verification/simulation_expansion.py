@@ -99,7 +99,7 @@ def against_delta_method(
 def against_limit(
     net: Network, rows: list[int], limit: Array, moments: dict[int, Moments], bar: float
 ) -> Section:
-    """For any weights, E S tends to K like 1/sqrt(n) or faster: the widths' drift sizes the bias."""
+    """For any weights, E S tends to K like 1/sqrt(n) or faster: its drift sizes the bias."""
     (narrowest, first), (widest, last) = min(moments.items()), max(moments.items())
     scale, room = entry_scale(limit), bar * last.mean_error[-1]
     if widest >= 4 * narrowest:
@@ -110,14 +110,20 @@ def against_limit(
     coarse, missed = _relative(room, scale).max(), _relative(gap, scale).max()
 
     verdict: Verdict = "inconclusive"
-    summary = f"At width {widest}, the mean of S is within {missed:.1%} of nngp(x), where noise and the bias allow up to {coarse:.1%}."
+    summary = (
+        f"At width {widest}, the mean of S is within {missed:.1%} of nngp(x), where noise and the "
+        f"bias allow up to {coarse:.1%}."
+    )
     if not coarse <= _COARSEST:
         more = round_up(2 * last.count * min(np.nan_to_num(coarse, nan=1) / _COARSEST, 1e6) ** 2)
         summary += f" That is too coarse: try {more:,} draws, and larger widths."
     elif (gap <= room).all():
         verdict = "verified"
     else:
-        summary = f"At width {widest}, the mean of S misses nngp(x) by {missed:.1%}, more than noise and the measured bias."
+        summary = (
+            f"At width {widest}, the mean of S misses nngp(x) by {missed:.1%}, more than noise and "
+            "the measured bias."
+        )
         if widest >= 4 * narrowest and (gap > 3 * room + _COARSEST * scale).any():
             verdict = "refuted"
         else:

@@ -81,7 +81,7 @@ def scores(residual: Array, weight: float, total: float, limit: float) -> Array:
     """
     y = np.clip(residual * (limit * weight / math.sqrt(total)), -1e150, 1e150)
     with np.errstate(under="ignore"):
-        return np.stack([np.log1p(y * (y / 2 + side)).sum(axis=0) for side in (1, -1)]) / limit
+        return np.stack([np.log1p(y * (y / 2 + side)).sum(axis=0) / limit for side in (1, -1)])
 
 
 def _eighth_norm(s: Activation, variances: Array) -> Array:

@@ -115,9 +115,21 @@ def test_bad_options_are_refused(options):
         (mlp(depth=3), [4], 5000),  # the bias is many standard errors
         (mlp("step", depth=3), [16, 128], 200),
         (mlp("x^3", weight_var=0.5), [8, 64], 200),  # heavy tails
+        (mlp(weights=["gaussian", "exponential", "gaussian"]), [4, 16], 2000),
     ],
 )
 def test_false_refutations_over_200_seeds(net, widths, draws):
     runs = [simulation_section(net, X, widths=widths, draws=draws, seed=s) for s in range(200)]
-    print(f"largest score {max(run.data['largest_score'] for run in runs):.1f}")
-    assert sum(run.verdict == "refuted" for run in runs) <= 2
+    refuted = sum(run.verdict == "refuted" for run in runs)
+    print(f"{refuted} refuted; largest score {max(run.data['largest_score'] for run in runs):.1f}")
+    assert refuted <= 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("activation", "depth"), [("relu", 3), ("erf", 5)])
+def test_the_defaults_refute_a_percent_in_any_one_layer(activation, depth):
+    net = mlp(activation, depth, bias_var=0.1)
+    for layer in range(depth + 1):
+        variances = [2 + 0.02 * (-1) ** layer * (layer == other) for other in range(depth + 1)]
+        wrong = mlp(activation, depth, variances, bias_var=0.1)
+        assert simulation_section(net, X, seed=layer, simulated=wrong).verdict == "refuted"
