@@ -21,12 +21,10 @@ def covariance_factor(covariance: Array) -> Array:
     divisor = np.where(deviation > 0, deviation, 1.0)
     correlation = covariance / divisor[..., :, None] / divisor[..., None, :]
     np.einsum("...aa->...a", correlation)[...] = 1.0  # zero rows too: `deviation` silences them
-    factor: Array
     with suppress(np.linalg.LinAlgError):
-        factor = np.linalg.cholesky(correlation).astype(np.float64, copy=False)
+        factor = np.linalg.cholesky(correlation)
         if factor.diagonal(0, -2, -1).min() > _SMALL_PIVOT:
-            return deviation[..., None] * factor
+            return np.asarray(deviation[..., None] * factor)
     values, vectors = np.linalg.eigh(correlation)
     values[values < 4 * (size + 4) * np.finfo(float).eps * values[..., -1:]] = 0.0
-    factor = deviation[..., None] * vectors * np.sqrt(values)[..., None, :]
-    return factor
+    return np.asarray(deviation[..., None] * vectors * np.sqrt(values)[..., None, :])

@@ -115,7 +115,7 @@ class Sampler:
         rng = np.random.Generator(np.random.SFC64(seed))  # the fastest of NumPy's generators
         # Once glibc has seen a large block freed, it stops returning each batch's arrays to the
         # system. Faulting them in again took a third of the time. This block is never touched.
-        np.empty(32 * BLOCK)
+        np.empty(8 * BLOCK)
         batches = []
         with single_threaded_blas():  # in a worker process too: threads would change the rounding
             for _ in range(0, count, self._batch):
