@@ -23,6 +23,7 @@ _HOMES = {
     "simulate": "finite.simulation",
     "var1": "model.symbols",
     "var2": "model.symbols",
+    "verify": "verification.verify",
     "x": "model.symbols",
 }
 __all__ = list(_HOMES)
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from nngpverify.model.symbols import var1 as var1
     from nngpverify.model.symbols import var2 as var2
     from nngpverify.model.symbols import x as x
+    from nngpverify.verification.verify import verify as verify
     from nngpverify.network.mlp import MLP as MLP
     from nngpverify.report.report import Report as Report
 

@@ -29,7 +29,7 @@ def expectation_values(expectation: Expectation, var1: Any, var2: Any, cov: Any)
     evaluator = generated(expectation)
     if evaluator is None:
         return pointwise.expectation_values(expectation, *point)[0]
-    if evaluator.with_magnitude is None or _is_exact(expectation):
+    if evaluator.with_magnitude is None or is_exact(expectation):
         return np.asarray(evaluator.value(*point))
     values, magnitudes = map(np.asarray, evaluator.with_magnitude(*point))
     lost = ~(magnitudes / MAX_CANCELLATION <= np.abs(values))
@@ -47,7 +47,7 @@ def generated(expectation: Expectation) -> FloatEvaluator | None:
         return None
 
 
-def _is_exact(expectation: Expectation) -> bool:
+def is_exact(expectation: Expectation) -> bool:
     """The built-in elementary forms cancel only as much as the problem itself does."""
     form = closed_form(expectation)
     builtin = expectation.left.builtin is not None and expectation.left == expectation.right

@@ -30,7 +30,11 @@ class Point(NamedTuple):
 def exact_point(var1: Any, var2: Any, cov: Any) -> Point:
     """Floats count at their binary value, and text such as "1/3" or "sqrt(2)" as it reads."""
     # Irrational numbers are rounded outward, so that (1, 2, "sqrt(2)") is on the boundary.
-    point = Point(_exact(var1, "var1", -1), _exact(var2, "var2", -1), _exact(cov, "cov", 1))
+    point = Point(
+        exact_fraction(var1, "var1", -1),
+        exact_fraction(var2, "var2", -1),
+        exact_fraction(cov, "cov", 1),
+    )
     for name, variance in zip(NAMES, point[:2], strict=False):
         if variance < 0:
             raise _negative_variance(name, variance)
@@ -62,7 +66,8 @@ def float_points(var1: Any, var2: Any, cov: Any) -> tuple[Array, Array, Array]:
     return first, second, covariance
 
 
-def _exact(value: Any, name: str, outward: int) -> Fraction:
+def exact_fraction(value: Any, name: str, outward: int = 0) -> Fraction:
+    """An irrational number is cut far beyond any digits asked for, toward `outward` in size."""
     if hasattr(value, "_mpf_") and value._mpf_[3] >= 0:  # finite, from mpmath or SymPy
         sign, mantissa, exponent, _ = value._mpf_
         return int(-mantissa if sign else mantissa) * Fraction(2) ** int(exponent)
@@ -75,7 +80,9 @@ def _exact(value: Any, name: str, outward: int) -> Fraction:
         if number.is_Rational:
             return Fraction(number.p, number.q)
         digits = 2 * MAX_DIGITS + 200
-        return _exact(number.evalf(digits + 9), name, 0) * (1 + Fraction(outward, 10**digits))
+        return exact_fraction(number.evalf(digits + 9), name, 0) * (
+            1 + Fraction(outward, 10**digits)
+        )
     array = real_array(value, name)
     if array.ndim:
         raise InputError(f"{name} must be one number here, not {quoted(value)}.")

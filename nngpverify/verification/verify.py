@@ -1,0 +1,82 @@
+"""The main job: derive each kernel, check it, and simulate the network."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+from nngpverify.kernel.kernel import Kernel
+from nngpverify.model.arrays import input_rows
+from nngpverify.model.layers import require_network
+from nngpverify.model.limits import whole_number
+from nngpverify.report.data import Section, overall
+from nngpverify.report.report import Report
+from nngpverify.verification.derivation import derivation_section
+from nngpverify.verification.gram import gram_section
+from nngpverify.verification.precision import precision_sections
+from nngpverify.verification.simulation import simulation_section
+
+# Unequal lengths, with acute, obtuse and nearly right angles between them.
+DEFAULT_INPUTS = (
+    (1.0, 0.5, -0.5, 1.5),
+    (0.8, 0.9, -0.2, 1.0),
+    (-1.5, 0.5, 1.0, -1.0),
+    (0.5, -1.0, 1.5, 0.5),
+)
+
+
+def verify(
+    net: Any,
+    x: Any = None,
+    *,
+    seed: int = 0,
+    widths: Sequence[int] | None = None,
+    draws: int | None = None,
+    executor: Executor | None = None,
+    progress: Callable[[str, float], None] | None = None,
+) -> Report:
+    """Hold the symbolic, high-precision and simulated witnesses against each other.
+
+    Without `x`, four built-in inputs are used. `progress` is called with a label and a fraction.
+    """
+    require_network(net)
+    inputs = DEFAULT_INPUTS if x is None else x
+    seed = whole_number("seed", seed, least=0)
+    for width in widths if isinstance(widths, Sequence) else ():
+        whole_number("width", width)
+    if draws is not None:
+        whole_number("draws", draws)
+    tell = progress or (lambda label, fraction: None)
+    net.nngp(inputs, diagonal=True)  # bad inputs and overflow fail before the long work
+
+    sections: list[Section] = []
+    for activation in dict.fromkeys(net.activations):
+        tell(f"Deriving the kernel of {activation.name}", 0.0)
+        kernel = Kernel(activation)
+        sections += [derivation_section(kernel), *precision_sections(kernel, tell)]
+    tell("Checking the Gram matrix", 0.0)
+    sections.append(gram_section(net, input_rows(inputs)))
+    simulation = simulation_section(
+        net, inputs, widths=widths, draws=draws, seed=seed, executor=executor, progress=tell
+    )
+    sections.append(simulation)
+
+    verdict = overall(sections)
+    deciding = [section for section in sections if section.verdict == verdict]
+    if verdict == "verified":
+        summary = f"All {len(deciding)} checks passed."
+    else:
+        summary = f"{deciding[0].title}: {deciding[0].summary}"
+    shape = input_rows(inputs).shape
+    used = {name: simulation.data[name] for name in ("widths", "draws") if name in simulation.data}
+    settings = {**net.settings(), "inputs": f"{shape[0]} x {shape[1]}", **used, "seed": seed}
+    options = "".join(f", {name}={value}" for name, value in used.items())
+    return Report(
+        title=f"The wide limit of {net!r}",
+        verdict=verdict,
+        evidence=deciding[0 if verdict != "verified" else -1].evidence or "statistical",
+        summary=summary,
+        sections=sections,
+        counterexample=next((s.data["point"] for s in deciding if "point" in s.data), None),
+        settings=settings,
+        command=f"nv.verify(nv.{net!r}{'' if x is None else ', x'}, seed={seed}{options})",
+    )
