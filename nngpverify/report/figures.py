@@ -14,6 +14,7 @@ from nngpverify.report.data import Plot
 from nngpverify.report.wording import printable
 
 _PANEL_INCHES = (7.2, 3.6)
+_MOST_TICKS = 8
 _LINES = {"points": "none", "line": "-", "dashed": "--"}
 _drawing = threading.Lock()  # Matplotlib's parser of tick labels is shared between figures
 
@@ -69,6 +70,10 @@ def _draw(plot: Plot, axes: Axes) -> None:
         )
     if hidden < sum(len(curve.x) for curve in plot.curves):
         axes.set(xscale="log" if plot.log_x else "linear", yscale="log" if plot.log_y else "linear")
+    ticks = sorted({float(x) for curve in plot.curves for x in curve.x if 0 < x < np.inf})
+    if plot.log_x and len(ticks) <= _MOST_TICKS:  # a few widths read better than powers of ten
+        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes.set_xticks([], minor=True)
     note = f"\n({hidden} not shown: not finite, or not positive on a log axis)" if hidden else ""
     labels = [
         axes.set_title(_wrapped(plot.title, 70), loc="left", fontsize=11),

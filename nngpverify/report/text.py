@@ -23,6 +23,15 @@ _COLOURS = {"verified": "green", "refuted": "red", "inconclusive": "yellow"}
 
 
 def as_text(findings: Findings, *, colour: bool = False) -> str:
+    lines = _lines(Group(*_parts(findings)), colour)
+    if findings.command:
+        lines += ["", "To reproduce", *_continued(wording.printable(findings.command))]
+    if len(findings.sections) > 1:  # by now, the first line has scrolled off the screen
+        lines += ["", *_lines(_verdict(findings) + _text(f": {findings.summary}"), colour)]
+    return "\n".join(lines)
+
+
+def _lines(content: RenderableType, colour: bool) -> list[str]:
     output = io.StringIO()
     console = Console(
         file=output,
@@ -33,16 +42,16 @@ def as_text(findings: Findings, *, colour: bool = False) -> str:
         force_jupyter=False,
         legacy_windows=False,
     )
-    console.print(Group(*_parts(findings)))
-    lines = [line.rstrip() for line in output.getvalue().splitlines()]
-    if findings.command:
-        lines += ["", "To reproduce", *_continued(wording.printable(findings.command))]
-    return "\n".join(lines)
+    console.print(content)
+    return [line.rstrip() for line in output.getvalue().splitlines()]
+
+
+def _verdict(findings: Findings) -> Text:
+    return _text(findings.verdict.upper(), f"bold {_COLOURS[findings.verdict]}")
 
 
 def _parts(findings: Findings) -> Iterator[RenderableType]:
-    style = f"bold {_COLOURS[findings.verdict]}"
-    yield _text(findings.verdict.upper(), style) + _text(f": {findings.title}", "bold")
+    yield _verdict(findings) + _text(f": {findings.title}", "bold")
     yield _text(findings.summary)
     if findings.counterexample is not None:
         yield _text(f"Counterexample: {wording.counterexample(findings)}")

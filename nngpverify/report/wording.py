@@ -65,7 +65,8 @@ def cell(value: Any, plus_minus: str = "+-") -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, Estimate):
-        return f"{_known_digits(value)} {plus_minus} {_rounded(value.error, 2)}"
+        error = _rounded(value.error, 2, keep_zeros=bool(value.error))
+        return f"{_known_digits(value)} {plus_minus} {error}"
     if isinstance(value, float | np.floating):
         text = _rounded(value, 6)
         # A correlation of 0.9999999 is a different case from a correlation of 1.

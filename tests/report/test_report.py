@@ -66,6 +66,12 @@ def test_the_verdict_comes_first_and_only_verified_is_true(verdict):
     assert Page(result.to_html().split("<body>")[1]).text.split()[0] == f"{verdict.title()}:"
 
 
+def test_a_long_report_ends_with_its_verdict_too():
+    result = report(verdict="refuted", command="nngpverify verify relu")
+    longer = dataclasses.replace(result, sections=[*result.sections] * 2)
+    assert str(longer).splitlines()[-1] == "REFUTED: Right."
+
+
 def test_only_a_proof_is_called_one():
     assert "proved" in str(report(proved=True))
     assert "not a proof" in str(report(evidence="high-precision"))
@@ -121,7 +127,7 @@ def test_a_long_command_can_still_be_pasted():
     [
         (nv.Estimate(0.50001234, 0.00123, "standard error"), "0.5000 +- 0.0012"),
         (nv.Estimate(math.inf, 0.0, "bound"), "inf +- 0"),
-        (nv.Estimate(mpmath.mpf(2) ** -70, 1e-60, "bound"), "8.4703294725430034...e-22 +- 1e-60"),
+        (nv.Estimate(mpmath.mpf(2) ** -70, 1e-60, "bound"), "8.4703294725430034...e-22 +- 1.0e-60"),
         (-1 + 2.0**-40, "-0.9999999999990905"),
         (None, "-"),
     ],
