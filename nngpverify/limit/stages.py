@@ -74,12 +74,17 @@ class Recursion(NamedTuple):
     diagonal: Array  # of the NNGP kernel or the NTK at the output
 
 
-def recursion(layers: tuple[Dense, ...], mean_squares: Array, ntk: bool, jit: bool) -> Recursion:
-    """`mean_squares` is |x|^2 / features for each input, which the first layer takes as given."""
+def recursion(
+    layers: tuple[Dense, ...], mean_squares: Array, ntk: bool, jit: bool, start: Array | float = 0.0
+) -> Recursion:
+    """`mean_squares` is |x|^2 / features for each input, which the first layer takes as given.
+
+    `start` is the NTK of those features, if they come from earlier layers.
+    """
     rows = np.empty((len(layers), 5, len(mean_squares)))
     variances = np.empty((len(layers), len(mean_squares)))
     codes = []
-    variance, tangent = mean_squares, np.zeros_like(mean_squares)
+    variance, tangent = mean_squares, start + np.zeros_like(mean_squares)
     with np.errstate(all="ignore"):
         for number, layer in enumerate(layers):
             code, moment, slope = _diagonal(layer, variance, ntk, jit)
@@ -107,7 +112,7 @@ def _diagonal(
     """The code for a layer at these variances, with E[s^2] and E[s'^2]."""
     activation = layer.activation
     if activation is None:
-        return _IDENTITY, variance, 0.0
+        return _IDENTITY, variance, 1.0
     activation.require_convergence(float(variance.max()))
     if (code := layer_code(activation)) is not None:
         moment, slope, *sizes = code.functions["diagonal"](variance, variance, code.parameter)
@@ -115,19 +120,19 @@ def _diagonal(
         pairs = list(zip(sizes, (moment, slope), strict=True))[: 1 + ntk]
         if activation.builtin or not any(np.any(s > _MAX_CANCELLATION * v) for s, v in pairs):
             if ntk and np.any(np.isinf(slope) & np.isfinite(moment)):
-                raise _no_ntk(activation.name)
+                raise no_ntk(activation.name)
             return code, moment, slope
     from nngpverify.series.gram import SeriesLayer
 
     if ntk and activation.function is None and activation.pieces.derivative().spikes:
-        raise _no_ntk(activation.name)
+        raise no_ntk(activation.name)
     series = SeriesLayer(activation, variance, ntk, jit=jit)
     if series.slope_moment is not None and np.isinf(series.slope_moment).any():
-        raise _no_ntk(activation.name)
+        raise no_ntk(activation.name)
     return series, series.second_moment, 0.0 if series.slope_moment is None else series.slope_moment
 
 
-def _no_ntk(name: str) -> InputError:
+def no_ntk(name: str) -> InputError:
     return InputError(
         f"The NTK of {quoted(name)} is infinite, because the activation jumps. "
         "Use a continuous activation, or the NNGP kernel."

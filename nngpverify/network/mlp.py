@@ -3,8 +3,9 @@
 from concurrent.futures import Executor
 from typing import Any
 
-from nngpverify.limit.matrix import gram_matrix
+from nngpverify.limit.matrix import gram_estimate, gram_matrix
 from nngpverify.model.arrays import Array
+from nngpverify.model.estimate import Estimate
 from nngpverify.model.layers import Network, dense_layers
 
 
@@ -44,6 +45,13 @@ class MLP(Network):
         stream into. `executor` computes blocks of the matrix elsewhere, with the same result.
         """
         return gram_matrix(self.layers, x, x2, only_diagonal=diagonal, out=out, executor=executor)
+
+    def nngp_estimate(self, x: Any, x2: Any = None) -> Estimate:
+        """`nngp` and its error, as an Estimate of arrays.
+
+        The error matters with a non-Gaussian first layer, whose kernel is integrated numerically.
+        """
+        return gram_estimate(self.layers, x, x2)
 
     def ntk(
         self,

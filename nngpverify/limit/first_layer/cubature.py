@@ -1,0 +1,136 @@
+"""Rules for the expectation over one neuron's weights and bias.
+
+A rule has positive weights and depends on the laws and the number of features, never on the
+inputs. So the kernels that it gives are positive semi-definite, and agree from call to call.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nngpverify.model.arrays import Array
+from nngpverify.model.laws import Law
+from nngpverify.model.layers import Dense
+
+COPIES = 8  # independent randomisations: their spread measures the error
+MOST_ATOMS = 2**18
+_POINTS = 2**14  # in a copy, before each is joined by its mirror image
+# A rank-1 lattice. Each component minimises the worst error in the Korobov space of smoothness 2,
+# with weights 0.6, given those before it (Sloan and Reztsov's construction).
+_LATTICE_SIZE, _LATTICE = 16381, (1, 5001, 13352, 9629)
+_SOBOL_DIMENSIONS = 21201  # SciPy's limit; past it, the points are pseudo-random
+_CHUNK = 2048
+_EDGE = 2.0**-53
+
+Nodes = tuple[Array, Array]  # points as rows, and their weights
+
+
+@dataclass(frozen=True)
+class Cubature:
+    layer: Dense
+    features: int
+
+    @cached_property
+    def _groups(self) -> list[tuple[Law, slice]]:
+        """The columns of a point: a neuron's weights, then its bias."""
+        weights = self.features if self.layer.weight_var else 0
+        groups = [(self.layer.weights, slice(0, weights))] if weights else []
+        if self.layer.bias_var:
+            groups.append((self.layer.biases, slice(weights, weights + 1)))
+        return groups
+
+    @cached_property
+    def _laws(self) -> list[Law]:
+        return [law for law, part in self._groups for _ in range(part.start, part.stop)]
+
+    @cached_property
+    def _sizes(self) -> tuple[int, int]:
+        """How many outcomes the discrete columns have together, and how many columns are left."""
+        outcomes, continuous = 1, 0
+        for law, part in self._groups:
+            if law.atoms is None:
+                continuous += part.stop - part.start
+            else:
+                outcomes *= len(law.atoms[0]) ** min(part.stop - part.start, 64)
+        return outcomes, continuous
+
+    @property
+    def method(self) -> str:
+        outcomes, continuous = self._sizes
+        if not continuous:
+            return "enumeration" if outcomes <= MOST_ATOMS else "sobol"
+        fits = continuous <= len(_LATTICE) and outcomes <= (256 if continuous == 1 else 4)
+        return "lattice" if fits else "sobol"
+
+    @property
+    def copies(self) -> int:
+        return 1 if self.method == "enumeration" else COPIES
+
+    def nodes(self, copy: int) -> Iterator[Nodes]:
+        """One copy of the rule, a chunk at a time. Its weights add up to 1."""
+        rng = np.random.default_rng(copy)
+        if self.method == "sobol":
+            yield from self._sobol(rng)
+            return
+        points, weights = self._product(rng)
+        for start in range(0, len(points), _CHUNK):
+            yield points[start : start + _CHUNK], weights[start : start + _CHUNK]
+
+    def preactivations(self, x: Array, points: Array) -> Array:
+        """z^1 as (inputs, points). Scaling comes last, so that whole numbers cancel exactly."""
+        layer = self.layer
+        if layer.weight_var:
+            z: Array = x @ points[:, : self.features].T
+            z *= math.sqrt(layer.weight_var / self.features)
+        else:
+            z = np.zeros((len(x), len(points)))
+        if layer.bias_var:
+            z += math.sqrt(layer.bias_var) * points[:, -1]
+        return z
+
+    def _product(self, rng: np.random.Generator) -> Nodes:
+        """Every outcome of the discrete columns, each with its own lattice over the others."""
+        outcomes, continuous = self._sizes
+        size = (1, max(_POINTS // outcomes, 128), _LATTICE_SIZE)[min(continuous, 2)]
+        steps = np.outer(np.arange(size), _LATTICE[:continuous]) % size / size
+        t = (steps + rng.random((outcomes, 1, continuous))) % 1
+        t = np.concatenate([t, 1 - t], axis=1) if continuous else t
+        points = np.empty((*t.shape[:2], len(self._laws)))
+        weights = np.ones(t.shape[:2])
+        outcome, coordinates = np.arange(outcomes)[:, None], iter(np.moveaxis(t, 2, 0))
+        for column, law in enumerate(self._laws):
+            if (atoms := law.atoms) is None:
+                points[..., column], share = periodised(law, next(coordinates))
+            else:
+                outcome, digit = np.divmod(outcome, len(atoms[0]))
+                points[..., column], share = atoms[0][digit], atoms[1][digit]
+            weights *= share
+        return points.reshape(weights.size, -1), weights.ravel() / weights.sum()
+
+    def _sobol(self, rng: np.random.Generator) -> Iterator[Nodes]:
+        from scipy.stats import qmc
+
+        columns = len(self._laws)
+        engine = qmc.Sobol(columns, seed=rng) if columns <= _SOBOL_DIMENSIONS else None
+        size = min(_CHUNK // 2, 2 ** max(20 - columns.bit_length(), 0))
+        for _ in range(_POINTS // size):
+            # SciPy's points are multiples of 2^-30, and may be 0.
+            t = rng.random((size, columns)) if engine is None else engine.random(size) + 2.0**-31
+            points = np.concatenate([t, 1 - t])
+            for law, part in self._groups:
+                points[:, part] = law.quantile(points[:, part])
+            yield points, np.full(2 * size, 0.5 / _POINTS)
+
+
+def periodised(law: Law, t: Array) -> Nodes:
+    """Values and weights for t uniform on (0, 1), through p(t) with p' = (8/3) sin^4(pi t).
+
+    p' vanishes at both ends, which makes the integrand periodic and tames the law's tails: a
+    lattice then converges like a high power of its size.
+    """
+    turn = 2 * np.pi * t
+    p = t - (8 * np.sin(turn) - np.sin(2 * turn)) / (12 * np.pi)
+    return law.quantile(np.clip(p, _EDGE, 1 - _EDGE)), 8 / 3 * np.sin(np.pi * t) ** 4
