@@ -15,10 +15,14 @@ _HOMES = {
     "Report": "report.report",
     "Kernel": "kernel.kernel",
     "MLP": "network.mlp",
+    "degeneracy": "limit.degeneracy",
+    "fluctuations": "limit.fluctuations.network",
+    "required_width": "limit.fluctuations.network",
     "delta_method": "kernel.delta",
     "derive": "kernel.kernel",
     "cov": "model.symbols",
     "enclose": "highprec.reference",
+    "posterior": "limit.posterior.inference",
     "reference": "highprec.reference",
     "simulate": "finite.simulation",
     "var1": "model.symbols",
@@ -35,6 +39,10 @@ if TYPE_CHECKING:
     from nngpverify.kernel.delta import delta_method as delta_method
     from nngpverify.kernel.kernel import Kernel as Kernel
     from nngpverify.kernel.kernel import derive as derive
+    from nngpverify.limit.posterior.inference import posterior as posterior
+    from nngpverify.limit.degeneracy import degeneracy as degeneracy
+    from nngpverify.limit.fluctuations.network import fluctuations as fluctuations
+    from nngpverify.limit.fluctuations.network import required_width as required_width
     from nngpverify.model.activation import Activation as Activation
     from nngpverify.model.errors import InputError as InputError
     from nngpverify.model.estimate import Estimate as Estimate

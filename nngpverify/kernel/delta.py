@@ -4,15 +4,21 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import sympy
 
 from nngpverify.kernel.kernel import bound, precise_value
+from nngpverify.limit.fluctuations.expressions import Recursion, symbolic_step
+from nngpverify.limit.fluctuations.maps import ElementwiseMap, MomentMap
+from nngpverify.limit.fluctuations.roots import covariance_matrix
+from nngpverify.limit.fluctuations.score import VectorMap
+from nngpverify.limit.fluctuations.sobol import Sobol
 from nngpverify.limit.values import expectation_values
 from nngpverify.model.activation import Activation, ActivationLike, as_activation
 from nngpverify.model.arrays import Array
+from nngpverify.model.errors import InputError
 from nngpverify.model.limits import MAX_DIGITS, whole_number
 from nngpverify.model.points import exact_point, float_points
 from nngpverify.model.precision import public_mpf, working_digits
@@ -127,15 +133,49 @@ class DeltaMethod:
     hessian: KernelArray  # D^2 M_h
     covariance: KernelArray  # V_h = Cov[h h^T]
 
+    def step(self, inputs: int = 2) -> Recursion:
+        """One layer's K', B' and C' in SymPy, from K, B, C, `weight_var`, `bias_var` and `n`."""
+        return symbolic_step(self.mean.activation, whole_number("inputs", inputs, most=2))
 
+
+@overload
 def delta_method(
     activation: ActivationLike, *, assume: Mapping[str, str] | None = None
-) -> DeltaMethod:
+) -> DeltaMethod: ...
+@overload
+def delta_method(
+    activation: ActivationLike,
+    *,
+    at: Any,
+    vector: bool = False,
+    seed: int = 0,
+    points: int | None = None,
+) -> MomentMap: ...
+def delta_method(
+    activation: ActivationLike,
+    *,
+    assume: Mapping[str, str] | None = None,
+    at: Any = None,
+    vector: bool = False,
+    seed: int = 0,
+    points: int | None = None,
+) -> DeltaMethod | MomentMap:
     """What carries the fluctuations of the empirical kernel from one layer to the next.
+
+    By default, as formulas on two inputs. `at=K` gives numbers at a covariance matrix of any
+    size. There, `vector=True` takes a function from (points, m) to (points, k) arrays, and
+    `seed` and `points` steer the randomised QMC.
 
     >>> delta_method("relu").covariance(1, 1, 1)[0, 0].item()
     1.25
     """
+    if at is not None:
+        kernel, sobol = covariance_matrix(at, "at"), Sobol.checked(seed, points)
+        if vector:
+            return VectorMap(activation, kernel, sobol)
+        return ElementwiseMap(as_activation(activation, assume).require_values(), kernel, sobol)
+    if vector:
+        raise InputError("vector=True has no formulas. Give a covariance matrix with at=K.")
     activation = as_activation(activation, assume)
     method = DeltaMethod(*(KernelArray(activation, name) for name in _KINDS))
     method.mean.expr  # noqa: B018 - an activation whose kernel diverges fails here

@@ -6,14 +6,20 @@ With J = Cw DM(K), to first order in 1/n (Trevisan 2023, 4.26 to 4.28, and the n
 
 Entry (a, b) of the next layer depends on entries aa, bb and ab alone, so only their covariances
 are carried. In a matrix below, [a, b] refers to entry aa, and the transpose to entry bb.
+
+Non-Gaussian weights give z the cumulants k3 Cw^1.5 E[s s s] / sqrt(n) and k4 Cw^2 E[s s s s] / n,
+which add to the next B. In the first layer, they change the law under which V is taken.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from nngpverify.limit.first_layer.cubature import COPIES, Cubature
+from nngpverify.limit.matrix import gram_matrix
 from nngpverify.limit.values import expectation_values
 from nngpverify.model.activation import Activation
 from nngpverify.model.arrays import Array, input_rows
@@ -25,35 +31,59 @@ from nngpverify.runtime.memory import require_memory
 
 _ROUNDING = 2.0**-49  # 1 - |rho| below this is 0
 _ALIGNED = 1e-12  # below this, the singular terms of D^2 M : C cancel to noise
+_SYMMETRIC = 1e-9  # a standardised third moment below this is 0
 _STEP = 2.0**-7
 # Central differences of order 8: the weights of f(k) -+ f(-k), for k = 1 .. 4.
 _STENCIL = ((4 / 5, 8 / 5), (-1 / 5, -1 / 5), (4 / 105, 8 / 315), (-1 / 280, -1 / 560))
 
 
+Powers = Callable[[int, int], Array]  # (i, j) -> E[s(z_a)^i s(z_b)^j]
+
+
 @dataclass(frozen=True)
 class LayerMoments:
-    """One layer's (m, m) matrices."""
+    """One layer's (m, m) matrices. Those that Gaussian weights lack are None."""
 
     kernel: Array  # K
     mean_shift: Array  # B = E S - K
     variance: Array  # Var S_ab
     with_diagonal: Array  # Cov(S_aa, S_ab)
     between_diagonals: Array  # Cov(S_aa, S_bb)
+    skew_shift: Array | None = None  # the part of B that is of order 1/sqrt(n)
+    third_aab: Array | None = None  # cumulants of z given the layer before
+    fourth_aaab: Array | None = None
+    fourth_aabb: Array | None = None
 
 
-def layer_moments(net: Network, x: Any, width: Any) -> Iterator[LayerMoments]:
-    """The moments of S^1 .. S^(depth+1), in turn. `width` is one number or one per hidden layer."""
+def layer_moments(
+    net: Network, x: Any, width: Any, copies: Sequence[int] = range(COPIES)
+) -> Iterator[LayerMoments]:
+    """The moments of S^1 .. S^(depth+1), in turn. `width` is one number or one per hidden layer.
+
+    `copies` are those of the cubature rule that a non-Gaussian first layer needs.
+    """
     layers = require_network(net).layers
     widths = [whole_number("width", n) for n in per_layer("width", width, net.depth)]
     for number, layer in enumerate(layers[:-1], start=1):  # the output's law does not enter S
-        if not layer.is_gaussian:
-            raise InputError(
-                f"The delta method needs Gaussian weights and biases; layer {number} has "
-                f"{layer.weights} weights and {layer.biases} biases. Use simulate instead."
-            )
+        require_expansion(layer, number, is_first=number == 1)
     x = input_rows(x)
     require_memory((25, len(x), len(x)), f"The delta method on {len(x):,} inputs", "Use fewer.")
-    return _recursion(layers, x, widths)
+    return _recursion(layers, x, widths, copies)
+
+
+def require_expansion(layer: Dense, number: int, is_first: bool = False) -> None:
+    """An error if the law of this layer's z has no expansion around its limit."""
+    for law, variance in (layer.weights, layer.weight_var), (layer.biases, layer.bias_var):
+        if variance and not law.has_all_moments:
+            raise InputError(
+                f"Layer {number} has {law} parameters, which lack some moments, so there is no "
+                "expansion in 1/n. Use simulate instead."
+            )
+    if layer.bias_var and not layer.biases.is_gaussian and not is_first:
+        raise InputError(
+            f"Layer {number} has {layer.biases} biases, so it is not Gaussian at any width. "
+            "Make them Gaussian, or use simulate instead."
+        )
 
 
 def first_kernel(layer: Dense, x: Array) -> Array:
@@ -68,57 +98,135 @@ def entry_values(expectation: Expectation, kernel: Array) -> Array:
     return expectation_values(expectation, *_points(kernel))
 
 
-def _recursion(layers: tuple[Dense, ...], x: Array, widths: list[int]) -> Iterator[LayerMoments]:
+def _recursion(
+    layers: tuple[Dense, ...], x: Array, widths: list[int], copies: Sequence[int]
+) -> Iterator[LayerMoments]:
     kernel = first_kernel(layers[0], x)
     moments = LayerMoments(kernel, *[np.zeros_like(kernel)] * 4)
     yield moments
     for number, (layer, width) in enumerate(zip(layers[1:], widths, strict=True), start=2):
+        s = layer.activation
+        assert s is not None
         with np.errstate(over="ignore", invalid="ignore"):
-            moments = _next_moments(moments, layer, width)
+            if number == 2 and not layers[0].is_gaussian:
+                powers = _first_layer_powers(layers[0], s, x, copies)
+                moments = _next_moments(moments, layer, width, powers)
+                moments = replace(moments, kernel=gram_matrix(layers[:2], x))
+            else:
+                moments = _next_moments(moments, layer, width, partial(_powers, s, moments.kernel))
         for matrix in vars(moments).values():
-            _finite(matrix, number)
+            if matrix is not None:
+                _finite(matrix, number)
         yield moments
 
 
-def _next_moments(before: LayerMoments, layer: Dense, width: int) -> LayerMoments:
-    s = layer.activation
+def _powers(s: Activation, kernel: Array, i: int, j: int) -> Array:
+    return entry_values(Expectation(s.power(i), s.power(j)), kernel)
+
+
+def _first_layer_powers(first: Dense, s: Activation, x: Array, copies: Sequence[int]) -> Powers:
+    """Under the true law of z^1."""
+    rule = Cubature(first, x.shape[1])
+    copies = copies[: rule.copies]
+    totals = {orders: np.zeros((len(x), len(x))) for orders in ((1, 1), (2, 1), (2, 2), (3, 1))}
+    for copy in copies:
+        for points, weights in rule.nodes(copy):
+            h = s(rule.preactivations(x, points))
+            raised = [weights / len(copies), h, h * h, h * h * h]
+            for (i, j), total in totals.items():
+                total += raised[i] @ (raised[0] * raised[j]).T
+    return lambda i, j: totals[i, j]
+
+
+def _next_moments(before: LayerMoments, layer: Dense, width: int, powers: Powers) -> LayerMoments:
+    s, gain = layer.activation, layer.weight_var
     assert s is not None
-    mean = entry_values(kernel_of(s), before.kernel)
-    squares = entry_values(kernel_of(s.power(2)), before.kernel)
-    cube = entry_values(Expectation(s.power(3), s), before.kernel)
+    mean, squares, cube = powers(1, 1), powers(2, 2), powers(3, 1)
     power = mean.diagonal()[:, None]
     fresh = squares - mean**2, cube - power * mean, squares - power * power.T
-    shift, *carried = _carried(before, s) if before.variance.any() else [np.zeros_like(mean)] * 4
+    skew, carried = None, [np.zeros_like(mean)] * 4
+    if before.variance.any() or before.fourth_aabb is not None:
+        derivatives = partials(s, before.kernel)
+        carried = _carried(before, derivatives)
+        if before.skew_shift is not None:
+            skew = gain * _first_order(derivatives, before.skew_shift)
+    shift = gain * carried[0]
+    if before.third_aab is not None:
+        gained = gain * _third_order(s, before.kernel, before.third_aab)
+        shift, skew = shift + gained, gained if skew is None else skew + gained
     variance, with_diagonal, between = (
-        layer.weight_var**2 * (new / width + old) for new, old in zip(fresh, carried, strict=True)
+        gain**2 * (new / width + old) for new, old in zip(fresh, carried[1:], strict=True)
     )
-    return LayerMoments(
-        layer.bias_var + layer.weight_var * (mean + mean.T) / 2,
-        layer.weight_var * shift,
+    moments = LayerMoments(
+        layer.bias_var + gain * (mean + mean.T) / 2,
+        shift,
         np.maximum(variance + variance.T, 0) / 2,
         with_diagonal,
         between,
+        skew,
     )
+    if layer.weights.is_gaussian or not (gain and layer.weights.has_all_moments):
+        return moments
+    k3, k4 = layer.weights.k3 * gain**1.5 / width**0.5, layer.weights.k4 * gain**2 / width
+    moments = replace(moments, fourth_aaab=k4 * cube, fourth_aabb=k4 * squares)
+    if abs(layer.weights.k3) < _SYMMETRIC:
+        return moments
+    third = powers(2, 1)
+    is_odd = (np.abs(third) <= _SYMMETRIC * power * np.sqrt(power.T)).all()
+    return moments if is_odd else replace(moments, third_aab=k3 * third)
 
 
-def _carried(before: LayerMoments, s: Activation) -> tuple[Array, Array, Array, Array]:
-    """DM B + D^2 M : C / 2, and the three kinds of entry of DM C DM^T."""
-    t_1, t_c, t_11, t_1c, t_cc = _partials(s, before.kernel)
+def _first_order(derivatives: Sequence[Array], shift: Array) -> Array:
+    """DM B."""
+    half = derivatives[0] * shift.diagonal()[:, None]
+    return half + half.T + derivatives[1] * shift
+
+
+def second_order(derivatives: Sequence[Array], abab: Array, aaab: Array, aabb: Array) -> Array:
+    """D^2 M : C / 2, from three kinds of entry of C. Price's theorem gives T_12 = T_cc / 4."""
+    t_11, t_1c, t_cc = derivatives[2:]
+    half = t_11 * abab.diagonal()[:, None] / 2 + t_1c * aaab
+    return half + half.T + t_cc * (abab / 2 + aabb / 4)
+
+
+def _third_order(s: Activation, kernel: Array, aab: Array) -> Array:
+    """k3 : E[d^3 (s(u) s(v))] / 6. On a row and its copy, that is a derivative of s^2."""
+    var1, var2, cov = _points(kernel)
+    aligned = (np.abs(cov) >= (1 - _ALIGNED) * np.sqrt(var1) * np.sqrt(var2)) & (cov != 0)
+    if (aligned & (np.abs(cov - var1) > 4 * _ALIGNED * var1)).any():
+        raise InputError(
+            "With skewed hidden weights, the mean shift is not available on inputs that are "
+            "multiples of each other. Drop one of them, or use simulate instead."
+        )
+    safe = np.where(var1 > 0, var1, 1.0)  # a row of variance 0 has no cumulants
+    first, second = (
+        expectation_values(Expectation(s, s, *orders), safe, var2, np.where(aligned, 0.0, cov))
+        for orders in ((3, 0), (2, 1))
+    )
+    aaa = aab.diagonal()[:, None]
+    half = aaa * first / 6 + aab * np.where(var2 > 0, second, 0.0) / 2
+    square = expectation_values(Expectation(s.power(2), s.power(0), 3), safe, safe, 0.0)
+    return np.where(aligned, aaa * square / 6, half + half.T)
+
+
+def _carried(before: LayerMoments, derivatives: Sequence[Array]) -> list[Array]:
+    """DM B + D^2 M : (C + k4 / 3) / 2, and the three kinds of entry of DM C DM^T."""
+    t_1, t_c = derivatives[:2]
     c_abab, c_aaab, c_aabb = before.variance, before.with_diagonal, before.between_diagonals
     c_aaaa = c_abab.diagonal()[:, None]
-    b = before.mean_shift
-    half = t_1 * b.diagonal()[:, None] + t_11 * c_aaaa / 2 + t_1c * c_aaab
-    # Price's theorem gives T_12 = T_cc / 4.
-    shift = half + half.T + t_c * b + t_cc * (c_abab / 2 + c_aabb / 4)
+    shift = _first_order(derivatives, before.mean_shift)
+    shift += second_order(derivatives, c_abab, c_aaab, c_aabb)
+    if (aabb := before.fourth_aabb) is not None and before.fourth_aaab is not None:
+        shift += second_order(derivatives, aabb, before.fourth_aaab, aabb) / 3
 
     with_aa = t_1 * c_aaaa + t_1.T * c_aabb + t_c * c_aaab  # Cov(S_aa, dT_ab)
     with_ab = t_1 * c_aaab + t_1.T * c_aaab.T + t_c * c_abab  # Cov(S_ab, dT_ab)
     slope = 2 * t_1.diagonal()[:, None]
     variance = t_1 * with_aa + (t_1 * with_aa).T + t_c * with_ab
-    return shift, variance, slope * with_aa, slope * slope.T * c_aabb
+    return [shift, variance, slope * with_aa, slope * slope.T * c_aabb]
 
 
-def _partials(s: Activation, kernel: Array) -> list[Array]:
+def partials(s: Activation, kernel: Array) -> list[Array]:
     """T_1, T_c, T_11, T_1c and T_cc, or what acts as them on the boundary of the domain.
 
     At |rho| = 1 or zero variance the partials may be infinite. But there S has rank one and can
@@ -128,7 +236,7 @@ def _partials(s: Activation, kernel: Array) -> list[Array]:
     var1, var2, cov = _points(kernel)
     boundary = np.abs(cov) >= (1 - _ALIGNED) * np.sqrt(var1) * np.sqrt(var2)
     inside, t = np.where(boundary, 0.0, cov), kernel_of(s)
-    partials = [
+    found = [
         np.zeros_like(cov)
         if boundary.all()
         else np.where(boundary, 0.0, expectation_values(t.diff(*names), var1, var2, inside))
@@ -138,9 +246,9 @@ def _partials(s: Activation, kernel: Array) -> list[Array]:
     slope, curvature = _along_ray(t, first, second, cov[boundary])
     share = np.where(first > 0, np.where(second > 0, 0.5, 1.0), 0.0)
     unit = np.where(first > 0, first, 1.0)
-    partials[0][boundary] = share * slope / unit
-    partials[2][boundary] = share * curvature / unit / unit
-    return partials
+    found[0][boundary] = share * slope / unit
+    found[2][boundary] = share * curvature / unit / unit
+    return found
 
 
 def _along_ray(t: Expectation, var1: Array, var2: Array, cov: Array) -> tuple[Array, Array]:

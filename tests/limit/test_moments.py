@@ -55,9 +55,9 @@ def test_agrees_with_simulation_at_unequal_widths(activation):
         assert (np.abs(shift) > room).any()
 
 
-def test_other_laws_are_refused_by_name():
-    with pytest.raises(nv.InputError, match="layer 1 has uniform"):
-        layer_moments(Network(dense_layers(2, "relu", 2, 0, "uniform")), X, 10)
+def test_other_hidden_biases_are_refused_by_name():
+    with pytest.raises(nv.InputError, match="Layer 2 has uniform biases"):
+        layer_moments(Network(dense_layers(2, "relu", 2, 1, biases="uniform")), X, 10)
 
 
 def test_overflow_is_refused():

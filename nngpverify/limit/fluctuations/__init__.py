@@ -1,0 +1,1 @@
+"""How the empirical kernel S and the output of a finite network stray from their limit."""
