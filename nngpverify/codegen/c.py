@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from nngpverify.codegen.helpers import quadrature_rule
 from nngpverify.codegen.library import library, with_helpers
 
-_NAMES = {"abs": "fabs", "inf": "INFINITY", "pi": repr(math.pi)}
+_NAMES = {"abs": "fabs", "inf": "INFINITY", "nan": "NAN", "pi": repr(math.pi)}
 _OPERATORS: dict[type, tuple[str, int]] = {
     ast.BitOr: ("||", 1),
     ast.BitAnd: ("&&", 1),
@@ -25,16 +25,16 @@ _UNARY, _ATOM = 5, 6
 
 def c_source(functions: Iterable[str], header: str) -> str:
     """Python `def`s become static functions, and text that is already C passes through."""
-    functions = list(functions)
+    functions = list(dict.fromkeys(functions))
     available = library("c")
     del available["quadrature_rule"]
     python = with_helpers((text for text in functions if text.startswith("def ")), available)
-    parts = [_function(text) for text in python]
+    ordered = [*(text for text in python if text not in functions), *functions]
+    parts = [_function(text) if text in python else text for text in ordered]
     if any("quadrature_rule()" in text for text in python):
         rows = "".join(f"    {{{node!r}, {weight!r}}},\n" for node, weight in quadrature_rule())
         table = f"static const double quadrature_rule[][2] = {{\n{rows}}};\n"
         parts.insert(0, f"/* {quadrature_rule.__doc__} */\n{table}")
-    parts += [text for text in functions if not text.startswith("def ")]
     return "\n".join([f"{_comment(header)}\n#include <math.h>\n#include <stddef.h>\n", *parts])
 
 
@@ -75,6 +75,8 @@ def _statements(body: list[ast.stmt], source: list[str], declared: set[str]) -> 
             ):
                 yield f"int {power};"
                 yield f"double {fraction} = frexp({_text(value)}, &{power});"
+            case ast.Assign([ast.Name(name)], ast.Tuple(items)):
+                yield f"double {name}[] = {{{', '.join(map(_text, items))}}};"
             case ast.Assign([ast.Name(name)], value):
                 kind = "int " if _expression(value)[1] in (1, 2) else "double "
                 yield f"{'' if name in declared else kind}{name} = {_text(value)};"

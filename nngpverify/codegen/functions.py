@@ -33,9 +33,12 @@ def emit(expectation: Expectation, symbols: Symbols, target: str, name: str) -> 
         with suppress(OutOfReach):
             functions = _closed_functions(expectation, form, symbols, target, name)
             return Emitted(functions, _accuracy(expectation, form, symbols, target))
-    from nngpverify.codegen.quadrature import emit_quadrature
+    from nngpverify.codegen.quadrature.emission import emit_quadrature
 
-    return Emitted(*emit_quadrature(expectation, symbols, target, name))
+    functions, notes, chain = emit_quadrature(expectation, symbols, target, name)
+    if chain:
+        functions += autodiff_wrapper(name, argument_names(symbols), chain)
+    return Emitted(functions, notes)
 
 
 def _closed_functions(

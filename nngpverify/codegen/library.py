@@ -10,6 +10,8 @@ from importlib.resources import files
 PRIMITIVES = (
     *("atan2", "cos", "exp", "expm1", "frexp", "inf", "ldexp", "log"),
     *("maximum", "minimum", "pi", "rint", "sin", "sqrt", "where"),
+    *("acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "erf", "erfc"),
+    *("log1p", "nan", "sinh", "tan", "tanh"),
 )
 
 
@@ -58,7 +60,7 @@ def with_helpers(functions: Iterable[str], available: Mapping[str, str]) -> list
                 visit(available[name])
                 needed[name] = needed.pop(name) or available[name]
 
-    functions = list(functions)
+    functions = list(dict.fromkeys(functions))  # two kernels may bring the same helper
     for function in functions:
         visit(function)
     return [*needed.values(), *functions]
