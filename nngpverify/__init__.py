@@ -15,9 +15,11 @@ _HOMES = {
     "Report": "report.report",
     "Kernel": "kernel.kernel",
     "MLP": "network.mlp",
+    "Sequential": "network.sequential",
     "degeneracy": "limit.degeneracy",
     "fluctuations": "limit.fluctuations.network",
     "required_width": "limit.fluctuations.network",
+    "check": "verification.claims.check",
     "delta_method": "kernel.delta",
     "derive": "kernel.kernel",
     "cov": "model.symbols",
@@ -30,9 +32,10 @@ _HOMES = {
     "verify": "verification.verify",
     "x": "model.symbols",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "layers"]
 
 if TYPE_CHECKING:
+    from nngpverify import layers as layers
     from nngpverify.finite.simulation import simulate as simulate
     from nngpverify.highprec.reference import enclose as enclose
     from nngpverify.highprec.reference import reference as reference
@@ -52,10 +55,14 @@ if TYPE_CHECKING:
     from nngpverify.model.symbols import x as x
     from nngpverify.verification.verify import verify as verify
     from nngpverify.network.mlp import MLP as MLP
+    from nngpverify.network.sequential import Sequential as Sequential
     from nngpverify.report.report import Report as Report
+    from nngpverify.verification.claims.check import check as check
 
 
 def __getattr__(name: str) -> Any:
+    if name == "layers":
+        return import_module("nngpverify.layers")
     if name not in _HOMES:
         raise AttributeError(f"module 'nngpverify' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"nngpverify.{_HOMES[name]}"), name)
@@ -63,4 +70,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Bayesian posteriors of the Gaussian process limit, and of the finite network."""
