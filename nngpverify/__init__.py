@@ -25,6 +25,7 @@ _HOMES = {
     "cov": "model.symbols",
     "enclose": "highprec.reference",
     "posterior": "limit.posterior.inference",
+    "posterior_convergence": "verification.posterior",
     "reference": "highprec.reference",
     "simulate": "finite.simulation",
     "var1": "model.symbols",
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     from nngpverify.model.symbols import var1 as var1
     from nngpverify.model.symbols import var2 as var2
     from nngpverify.model.symbols import x as x
+    from nngpverify.verification.posterior import posterior_convergence as posterior_convergence
     from nngpverify.verification.verify import verify as verify
     from nngpverify.network.mlp import MLP as MLP
     from nngpverify.network.sequential import Sequential as Sequential

@@ -12,6 +12,7 @@ from nngpverify import __version__
 from nngpverify.cli.commands.codegen import codegen
 from nngpverify.cli.commands.derive import derive
 from nngpverify.cli.commands.gram import gram
+from nngpverify.cli.commands.posterior import posterior
 from nngpverify.cli.commands.verify import verify
 from nngpverify.cli.output import Status, complain, emit
 from nngpverify.model.errors import InputError
@@ -25,6 +26,7 @@ app.command()(verify)
 app.command()(derive)
 app.command()(codegen)
 app.command()(gram)
+app.command()(posterior)
 
 
 @app.callback(invoke_without_command=True)

@@ -7,7 +7,7 @@ from typing import Any
 from nngpverify.limit.posterior.components import Draws, Likelihood
 from nngpverify.limit.posterior.mixture import MixturePosterior
 from nngpverify.limit.posterior.problem import Problem
-from nngpverify.limit.posterior.process import ProcessPosterior
+from nngpverify.limit.posterior.process import TOLERANCE, ProcessPosterior
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.limits import whole_number
 
@@ -19,7 +19,7 @@ def posterior(
     x_test: Any,
     *,
     noise_var: float,
-    rtol: float = 1e-6,
+    rtol: float = TOLERANCE,
     width: Any = None,
     likelihood: Likelihood | None = None,
     draws: int = 10_000,

@@ -16,6 +16,7 @@ from nngpverify.model.errors import AccuracyError
 from nngpverify.model.limits import whole_number
 from nngpverify.runtime.memory import require_memory
 
+TOLERANCE = 1e-6
 _BLOCK = 2**24  # entries of K(train, test) held at a time
 
 
@@ -55,6 +56,7 @@ class ProcessPosterior:
         self.mean = prediction.mean.reshape(problem.shape)
         self.mean_error = prediction.mean_error.reshape(problem.shape)
         self.variance_error = prediction.variance_error
+        self.summary = f"{size:,} training and {len(self._prior):,} test inputs, to rtol={rtol:g}."
 
     @cached_property
     def variance(self) -> Array:
@@ -87,11 +89,7 @@ class ProcessPosterior:
         return self.mean + noise.reshape(size, count, *self.mean.shape[1:]).swapaxes(0, 1)
 
     def __repr__(self) -> str:
-        problem = self._problem
-        return (
-            f"<ProcessPosterior: {len(problem.x_train)} training and {len(problem.x_test)} test "
-            f"inputs, noise_var={problem.noise_var!r}>"
-        )
+        return f"<ProcessPosterior {self.verdict}: {self.summary}>"
 
     def _unexplained(self, whitened: Iterable[Array]) -> Array:
         explained = np.concatenate([np.einsum("at,at->t", block, block) for block in whitened])
