@@ -90,6 +90,14 @@ def _functions(origin: str) -> dict[str, Any]:
 
 @cache
 def _compiled(origin: str, with_ntk: bool) -> Callable[..., None]:
+    ntk_row = "i" if with_ntk else "0"
+    return compiled_with(origin, _DRIVER, _SIGNATURE, 5, ntk_row=ntk_row, with_ntk=with_ntk)
+
+
+def compiled_with(
+    origin: str, driver: str, signature: str, fields: int, **blanks: Any
+) -> Callable[..., None]:
+    """A driver's `advance`. Its scratch has `fields` rows of its own, then those of `column`."""
     from nngpverify.codegen.fits import arctangent_fit
     from nngpverify.codegen.library import (
         definitions,
@@ -101,12 +109,8 @@ def _compiled(origin: str, with_ntk: bool) -> Callable[..., None]:
     from nngpverify.runtime.jit import compiled
 
     count = _functions(origin)["entry"].__code__.co_argcount - 6
-    driver = _DRIVER.format(
-        fields=5 + count,
-        hoisted=", ".join(f"scratch[{256 * (5 + k)} + j]" for k in range(count)),
-        ntk_row="i" if with_ntk else "0",
-        with_ntk=with_ntk,
-    )
+    hoisted = ", ".join(f"scratch[{256 * (fields + k)} + j]" for k in range(count))
+    driver = driver.format(fields=fields + count, hoisted=hoisted, **blanks)
     polynomials = {
         "arctangent_over_z": [float(c) for c in arctangent_fit()],
         "expm1_over_z": [1 / factorial(k) for k in range(1, 14)],  # |z| <= log(2)/2
@@ -117,4 +121,4 @@ def _compiled(origin: str, with_ntk: bool) -> Callable[..., None]:
         nested = " + z * (".join(map(repr, coefficients)) + ")" * (len(coefficients) - 1)
         available[name] = f"def {name}(z):\n    return {nested}\n"
     parts = [prelude_imports("numba"), *with_helpers([driver], available)]
-    return compiled("\n\n".join(parts), "advance", _SIGNATURE)
+    return compiled("\n\n".join(parts), "advance", signature)

@@ -87,7 +87,7 @@ def recursion(
     variance, tangent = mean_squares, start + np.zeros_like(mean_squares)
     with np.errstate(all="ignore"):
         for number, layer in enumerate(layers):
-            code, moment, slope = _diagonal(layer, variance, ntk, jit)
+            code, moment, slope = activation_code(layer, variance, ntk, jit)
             signal = layer.weight_var * moment
             after = variances[number] = layer.bias_var + signal
             if ntk:
@@ -106,8 +106,8 @@ def recursion(
     return Recursion(stages, variances, tangent if ntk else variance)
 
 
-def _diagonal(
-    layer: Dense, variance: Array, ntk: bool, jit: bool
+def activation_code(
+    layer: Dense, variance: Array, ntk: bool, jit: bool, keep: bool = True
 ) -> "tuple[LayerCode | SeriesLayer, Array, Array | float]":
     """The code for a layer at these variances, with E[s^2] and E[s'^2]."""
     activation = layer.activation
@@ -126,7 +126,7 @@ def _diagonal(
 
     if ntk and activation.function is None and activation.pieces.derivative().spikes:
         raise no_ntk(activation.name)
-    series = SeriesLayer(activation, variance, ntk, jit=jit)
+    series = SeriesLayer(activation, variance, ntk, jit=jit, keep=keep)
     if series.slope_moment is not None and np.isinf(series.slope_moment).any():
         raise no_ntk(activation.name)
     return series, series.second_moment, 0.0 if series.slope_moment is None else series.slope_moment

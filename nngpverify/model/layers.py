@@ -66,8 +66,11 @@ def dense_layers(
         map(
             Dense,
             [None, *activations],
-            [_variance("weight_var", v) for v in per_layer("weight_var", weight_var, depth + 1)],
-            [_variance("bias_var", v) for v in per_layer("bias_var", bias_var, depth + 1)],
+            [
+                checked_variance("weight_var", v)
+                for v in per_layer("weight_var", weight_var, depth + 1)
+            ],
+            [checked_variance("bias_var", v) for v in per_layer("bias_var", bias_var, depth + 1)],
             _laws("weights", weights, depth + 1),
             _laws("biases", biases, depth + 1),
         )
@@ -87,6 +90,11 @@ def per_layer(name: str, value: Any, count: int) -> list[Any]:
 
 
 def require_network(net: object) -> Network:
+    if hasattr(net, "fully_connected"):
+        raise InputError(
+            "This is for an MLP, and does not support a Sequential network. Those work with nngp, "
+            "simulate, fluctuations, verify and posterior."
+        )
     if not isinstance(net, Network):
         raise InputError(
             f"Expected a network, such as MLP(depth=3, activation='relu'); got {quoted(net)}."
@@ -94,7 +102,7 @@ def require_network(net: object) -> Network:
     return net
 
 
-def _variance(name: str, value: Any) -> float:
+def checked_variance(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise InputError(f"{name} must be a finite number, 0 or more; got {quoted(value)}.")
     return float(value)
