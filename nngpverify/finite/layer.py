@@ -15,8 +15,9 @@ BLOCK = 2**16  # numbers handled at a time: they stay in a core's cache
 
 @dataclass
 class LayerDraw:
-    """Layer `number` (from 1) of several networks. Arrays are (networks, inputs, ...).
+    """Layer `number` (from 1) of several networks. Arrays are (networks, points, ...).
 
+    A point is an input or, in the generalised architecture, one position of an input.
     Only distinct inputs are simulated, so that copies agree to the bit; `rows` repeats them.
     """
 
@@ -36,7 +37,7 @@ class LayerDraw:
     @property
     def kernel(self) -> Array:
         """S = Cb + (Cw / n) sum_j s(z_j) s(z_j)^T over the layer before, as (networks, m, m)."""
-        kernel = self.weight_covariance()[:, self.rows][:, :, self.rows] + self.layer.bias_var
+        kernel = (self.weight_covariance() + self._bias_covariance())[:, self.rows][:, :, self.rows]
         return np.broadcast_to(kernel, (len(self.z), *kernel.shape[1:]))
 
     def weight_covariance(self) -> Array:
@@ -50,8 +51,8 @@ class LayerDraw:
     def exact_factor(self) -> Array:
         """A factor of the covariance of z's Gaussian part."""
         if self.root is None:
-            bias_var = self.layer.bias_var if self.layer.biases.is_gaussian else 0.0
-            self.root = covariance_factor(self.weight_covariance() + bias_var)
+            biases = self._bias_covariance() if self.layer.biases.is_gaussian else 0.0
+            self.root = covariance_factor(self.weight_covariance() + biases)
         return self.root
 
     def draw_exact(self, rng: np.random.Generator, networks: int, width: int) -> None:
@@ -77,9 +78,13 @@ class LayerDraw:
 
     def _add_biases(self, rng: np.random.Generator) -> None:
         if self.layer.bias_var:
-            networks, _, width = self.z.shape
+            networks, points, width = self.z.shape
             biases = self.layer.biases.sample(rng, (networks, 1, width))
-            self.z += math.sqrt(self.layer.bias_var) * biases
+            self.z += math.sqrt(self.layer.bias_var) * self.layer.offsets(points) * biases
+
+    def _bias_covariance(self) -> Array:
+        offsets = self.layer.offsets(self.features.shape[1])
+        return np.asarray(self.layer.bias_var * offsets * offsets.T)
 
     def _finite(self, values: Array) -> Array:
         if not np.isfinite(values).all():

@@ -11,8 +11,9 @@ from nngpverify.finite.layer import BLOCK, LayerDraw
 from nngpverify.finite.moments import Moments
 from nngpverify.model.arrays import Array, input_rows
 from nngpverify.model.errors import InputError, quoted
-from nngpverify.model.layers import Dense, Network, per_layer, require_network
+from nngpverify.model.layers import Dense, is_generalised, per_layer, require_network
 from nngpverify.model.limits import whole_number
+from nngpverify.model.vector import VectorActivation
 from nngpverify.runtime.memory import require_memory
 from nngpverify.runtime.threads import run_tasks, single_threaded_blas
 
@@ -34,30 +35,38 @@ class Sampler:
     """
 
     def __init__(
-        self, net: Network, x: Any, width: Any, *, n_out: int = 1, method: str = "auto"
+        self, net: Any, x: Any, width: Any, *, n_out: int = 1, method: str = "auto"
     ) -> None:
-        self.layers = require_network(net).layers
-        x = input_rows(x)
+        self.layers, x = _layers_and_inputs(net, x)
         hidden = [whole_number("width", n) for n in per_layer("width", width, net.depth)]
         self.widths = (*hidden, whole_number("n_out", n_out))
-        self.size = len(x)
-        self._x, self._rows = _distinct_rows(x)
-        inputs, fan_ins = len(self._x), (x.shape[1], *hidden)
-        plan = list(zip(self.layers, fan_ins, self.widths, strict=True))
-        self.exact = tuple(_is_exact(method, inputs, *entry) for entry in plan)
+        self.size = len(x) * self.layers[-1].positions
+        x, rows = _distinct_rows(x)
+        self._rows = [_points(rows, layer.positions) for layer in self.layers]
+        pieces = [s.pieces if isinstance(s, VectorActivation) else 1 for s in net.activations]
+        self._columns = [n * count for n, count in zip(self.widths, [*pieces, 1], strict=True)]
+        neurons = (x.shape[2], *hidden)
+        fan_ins = [layer.fan_in(n) for layer, n in zip(self.layers, neurons, strict=True)]
+        points = [len(x) * layer.positions for layer in self.layers]
+        plan = list(zip(points, self.layers, fan_ins, self._columns, strict=True))
+        self.exact = tuple(_is_exact(method, *entry) for entry in plan)
 
-        held = inputs * max(*self.widths, inputs if any(self.exact) else 0)
+        held = max(
+            count * max(columns, fan_in * (fan_in > n), count * any(self.exact))
+            for (count, _, fan_in, columns), n in zip(plan, neurons, strict=True)
+        )
         require_memory((4, held), "One simulated network", "Use fewer inputs or a smaller width.")
         drawn = [
-            width * (inputs if exact else fan_in)
-            for (_, fan_in, width), exact in zip(plan, self.exact, strict=True)
+            columns * (count if exact else fan_in)
+            for (count, _, fan_in, columns), exact in zip(plan, self.exact, strict=True)
         ]
         self._batch = max(BLOCK // max(held, *drawn), 1)
-        work = sum(drawn) + inputs * sum(self.widths)
+        work = sum(drawn) + sum(count * columns for count, _, _, columns in plan)
         chunk = min(_CHUNK_WORK // work, _CHUNK_RESULT // (len(plan) * self.size**2))
         self.chunk = self._batch * max(chunk // self._batch, 1)
 
-        self._first = LayerDraw(self.layers[0], 1, self._x[None], self._rows)
+        features = self.layers[0].features(x.reshape(1, -1, x.shape[2]))
+        self._first = LayerDraw(self.layers[0], 1, features, self._rows[0])
         if self.exact[0]:
             with single_threaded_blas():
                 self._first.exact_factor()
@@ -130,10 +139,11 @@ class Sampler:
 
     def _draw_batch(self, rng: np.random.Generator) -> Iterator[LayerDraw]:
         first = self._first
-        draw = LayerDraw(first.layer, 1, first.features, self._rows, first.products, first.root)
-        for layer, width, exact in zip(self.layers, self.widths, self.exact, strict=True):
+        draw = LayerDraw(first.layer, 1, first.features, first.rows, first.products, first.root)
+        plan = zip(self.layers, self._rows, self._columns, self.exact, strict=True)
+        for layer, rows, width, exact in plan:
             if layer.activation is not None:
-                draw = LayerDraw(layer, draw.number + 1, layer.activation(draw.z), self._rows)
+                draw = LayerDraw(layer, draw.number + 1, layer.features(draw.z), rows)
             (draw.draw_exact if exact else draw.draw_literal)(rng, self._batch, width)
             yield draw
 
@@ -144,6 +154,19 @@ def require_draws_fit(draws: int, numbers_each: int) -> None:
         f"The result of {draws:,} draws",
         "Ask for fewer draws, or pass stream=True to keep only their moments.",
     )
+
+
+def _layers_and_inputs(net: Any, x: Any) -> tuple[tuple[Dense, ...], Array]:
+    """The inputs as (inputs, positions, channels)."""
+    if is_generalised(net):
+        return net.layers, net.inputs(x)
+    return require_network(net).layers, input_rows(x)[:, None]
+
+
+def _points(rows: slice | np.ndarray, positions: int) -> slice | np.ndarray:
+    if isinstance(rows, slice):
+        return rows
+    return np.ravel(rows[:, None] * positions + np.arange(positions))
 
 
 def _distinct_rows(x: Array) -> tuple[Array, slice | np.ndarray]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import Any, Generic, Literal, TypeVar, overload
 
 import numpy as np
@@ -12,7 +13,7 @@ from nngpverify.finite.layer import LayerDraw
 from nngpverify.finite.moments import Moments
 from nngpverify.finite.sampler import Sampler, require_draws_fit
 from nngpverify.model.arrays import Array
-from nngpverify.model.layers import Network
+from nngpverify.model.layers import Dense
 from nngpverify.model.limits import whole_number
 from nngpverify.runtime.memory import require_memory
 
@@ -36,14 +37,12 @@ class Simulation(Generic[Kept]):
 
 @overload
 def simulate(
-    net: Network, x: Any, *, stream: Literal[False] = False, **options: Any
+    net: Any, x: Any, *, stream: Literal[False] = False, **options: Any
 ) -> Simulation[Array]: ...
 @overload
-def simulate(
-    net: Network, x: Any, *, stream: Literal[True], **options: Any
-) -> Simulation[Moments]: ...
+def simulate(net: Any, x: Any, *, stream: Literal[True], **options: Any) -> Simulation[Moments]: ...
 def simulate(  # type: ignore[misc]
-    net: Network,
+    net: Any,
     x: Any,
     *,
     width: Any,
@@ -63,13 +62,15 @@ def simulate(  # type: ignore[misc]
     """
     draws = whole_number("draws", draws)
     sampler = Sampler(net, x, width, n_out=n_out, method=method)
-    each = sampler.size * (sampler.widths[-1] + bool(kernels) * len(net.layers) * sampler.size)
+    kept_layers = _alike(net.layers) if kernels else 0
+    each = sampler.size * (sampler.widths[-1] + kept_layers * sampler.size)
     if stream:
         require_memory((16, each), "Streaming these moments", "Use fewer inputs.")
     else:
         require_draws_fit(draws, each)
     gather = sampler.moments if stream else sampler.collect
-    kept: tuple[Any, ...] = gather(partial(_outputs, kernels=kernels), draws, seed, executor)
+    statistic = partial(_outputs, skipped=len(net.layers) - kept_layers)
+    kept: tuple[Any, ...] = gather(statistic, draws, seed, executor)
     methods = tuple("exact" if exact else "literal" for exact in sampler.exact)
     return Simulation(
         kept[0], kept[1] if kernels else None, sampler.widths[:-1], methods, draws, seed
@@ -81,9 +82,14 @@ def empirical_kernels(layers: Iterator[LayerDraw]) -> tuple[Array]:
     return (np.stack([draw.kernel for draw in layers], axis=1),)
 
 
-def _outputs(layers: Iterator[LayerDraw], kernels: bool) -> tuple[Array, ...]:
+def _alike(layers: tuple[Dense, ...]) -> int:
+    """How many of the last layers have the output's positions, so that their kernels stack."""
+    return len(list(takewhile(lambda n: n.positions == layers[-1].positions, reversed(layers))))
+
+
+def _outputs(layers: Iterator[LayerDraw], skipped: int) -> tuple[Array, ...]:
     kept = []
     for draw in layers:
-        if kernels:
+        if draw.number > skipped:
             kept.append(draw.kernel)
-    return (draw.preactivations, np.stack(kept, axis=1)) if kernels else (draw.preactivations,)
+    return (draw.preactivations, np.stack(kept, axis=1)) if kept else (draw.preactivations,)

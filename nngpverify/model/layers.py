@@ -26,11 +26,27 @@ class Dense:
     biases: Law = GAUSSIAN
 
     @property
+    def positions(self) -> int:
+        """The values that a neuron carries for each input. `architecture.Layer` may have more."""
+        return 1
+
+    @property
     def is_gaussian(self) -> bool:
         """Whether z is Gaussian, given the layer before."""
         return (self.weights.is_gaussian or not self.weight_var) and (
             self.biases.is_gaussian or not self.bias_var
         )
+
+    def features(self, z: Any) -> Any:
+        """What the weights multiply, from z (or x) as (networks, points, channels)."""
+        return z if self.activation is None else self.activation(z)
+
+    def fan_in(self, neurons: int) -> int:
+        return neurons
+
+    def offsets(self, points: int) -> Any:
+        """The share of a neuron's bias that each point gets, as a column."""
+        return np.ones((1, 1))
 
 
 @dataclass(frozen=True)
@@ -89,8 +105,13 @@ def per_layer(name: str, value: Any, count: int) -> list[Any]:
     return list(value)
 
 
+def is_generalised(net: object) -> bool:
+    """Whether it is an `Architecture`, without importing that and SciPy's sparse matrices."""
+    return hasattr(net, "fully_connected") and not isinstance(net, type)
+
+
 def require_network(net: object) -> Network:
-    if hasattr(net, "fully_connected"):
+    if is_generalised(net):
         raise InputError(
             "This is for an MLP, and does not support a Sequential network. Those work with nngp, "
             "simulate, fluctuations, verify and posterior."
