@@ -2,6 +2,7 @@
 
 import ast
 import math
+import textwrap
 from collections.abc import Iterable, Iterator
 
 from nngpverify.codegen.helpers import quadrature_rule
@@ -58,7 +59,16 @@ def _function(source: str) -> str:
     listed = ", ".join(f"double {argument}" for argument in arguments) or "void"
     opening = f"static double {node.name.lstrip('_') + '_' * node.name.startswith('_')}({listed})"
     head = [_comment(docstring)] if docstring else []
-    return "\n".join([*head, opening + " {", *(f"    {line}" for line in lines), "}\n"])
+    code = [opening + " {", *(f"    {line}" for line in lines)]
+    return "\n".join([*head, *map(_folded, code), "}\n"])
+
+
+def _folded(line: str) -> str:
+    if line.lstrip().startswith("//"):
+        return line
+    return textwrap.fill(
+        line, 88, subsequent_indent=" " * 8, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _statements(body: list[ast.stmt], source: list[str], declared: set[str]) -> Iterator[str]:
