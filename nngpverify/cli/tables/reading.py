@@ -53,7 +53,10 @@ def read_split(
             found = [named(name, names) for name in wanted]
             if None in found[: len(inputs)]:
                 name = wanted[found.index(None)]
-                raise InputError(f"it has no column {quoted(name)}, which the training file has.")
+                raise InputError(
+                    f"it has no column {quoted(name)}, which the training file has. If that is "
+                    "the one to predict, name it with --target; to leave it out, use --columns."
+                )
             kept = found[: len(inputs)] if None in found else found
             return [column for column in kept if column is not None]
         if len(names) == len(known):
