@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "AccuracyError": "model.errors",
     "Activation": "model.activation",
     "Estimate": "model.estimate",
     "InputError": "model.errors",
@@ -16,6 +17,7 @@ _HOMES = {
     "Kernel": "kernel.kernel",
     "MLP": "network.mlp",
     "Sequential": "network.sequential",
+    "convergence": "verification.convergence.study",
     "degeneracy": "limit.degeneracy",
     "fluctuations": "limit.fluctuations.network",
     "required_width": "limit.fluctuations.network",
@@ -43,23 +45,25 @@ if TYPE_CHECKING:
     from nngpverify.kernel.delta import delta_method as delta_method
     from nngpverify.kernel.kernel import Kernel as Kernel
     from nngpverify.kernel.kernel import derive as derive
-    from nngpverify.limit.posterior.inference import posterior as posterior
     from nngpverify.limit.degeneracy import degeneracy as degeneracy
     from nngpverify.limit.fluctuations.network import fluctuations as fluctuations
     from nngpverify.limit.fluctuations.network import required_width as required_width
+    from nngpverify.limit.posterior.inference import posterior as posterior
     from nngpverify.model.activation import Activation as Activation
+    from nngpverify.model.errors import AccuracyError as AccuracyError
     from nngpverify.model.errors import InputError as InputError
     from nngpverify.model.estimate import Estimate as Estimate
     from nngpverify.model.symbols import cov as cov
     from nngpverify.model.symbols import var1 as var1
     from nngpverify.model.symbols import var2 as var2
     from nngpverify.model.symbols import x as x
-    from nngpverify.verification.posterior import posterior_convergence as posterior_convergence
-    from nngpverify.verification.verify import verify as verify
     from nngpverify.network.mlp import MLP as MLP
     from nngpverify.network.sequential import Sequential as Sequential
     from nngpverify.report.report import Report as Report
     from nngpverify.verification.claims.check import check as check
+    from nngpverify.verification.convergence.study import convergence as convergence
+    from nngpverify.verification.posterior import posterior_convergence as posterior_convergence
+    from nngpverify.verification.verify import verify as verify
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,9 @@ from typing import Annotated
 import typer
 
 from nngpverify import __version__
+from nngpverify.cli.commands.check import check
 from nngpverify.cli.commands.codegen import codegen
+from nngpverify.cli.commands.convergence import convergence
 from nngpverify.cli.commands.derive import derive
 from nngpverify.cli.commands.gram import gram
 from nngpverify.cli.commands.posterior import posterior
@@ -24,8 +26,10 @@ app = typer.Typer(
 )
 app.command()(verify)
 app.command()(derive)
+app.command()(check)
 app.command()(codegen)
 app.command()(gram)
+app.command()(convergence)
 app.command()(posterior)
 
 

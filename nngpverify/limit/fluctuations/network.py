@@ -193,11 +193,12 @@ class Fluctuations:
         return covariances, step
 
     @cached_property
-    def _entry_errors(self) -> Array:
+    def _entry_errors(self) -> tuple[Array, Array]:
         if self.net.layers[0].is_gaussian:
-            return np.zeros((2, *self.kernel.shape))
+            return np.zeros_like(self.kernel), np.zeros_like(self.kernel)
         copies = (_last(self.net, self.x, self.widths, [copy]) for copy in range(COPIES))
-        return mean_and_error(np.array([(m.variance, m.mean_shift) for m in copies]))[1]
+        errors = mean_and_error(np.array([(m.variance, m.mean_shift) for m in copies]))[1]
+        return errors[0], errors[1]
 
 
 def fluctuations(

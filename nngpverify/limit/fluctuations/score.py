@@ -48,7 +48,7 @@ class VectorMap(MomentMap):
         def score(y: Array) -> Array:
             u = (y[:, :, None] * y[:, None, :] - np.eye(size)).reshape(len(y), -1)
             hermite = ((u @ c.reshape(size**2, -1)) * u).sum(axis=1) - 4 * u @ traced
-            return np.asarray(hermite - 2 * np.einsum("abab", c))[:, None] / 8
+            return np.asarray((hermite - 2 * np.einsum("abab", c))[:, None] / 8)
 
         return self._scored(score)[..., 0]
 
