@@ -22,14 +22,17 @@ _HOMES = {
     "fluctuations": "limit.fluctuations.network",
     "required_width": "limit.fluctuations.network",
     "check": "verification.claims.check",
+    "criticality": "limit.criticality",
     "delta_method": "kernel.delta",
     "derive": "kernel.kernel",
     "cov": "model.symbols",
     "enclose": "highprec.reference",
+    "from_torch": "network.pytorch.model",
     "posterior": "limit.posterior.inference",
     "posterior_convergence": "verification.posterior",
     "reference": "highprec.reference",
     "simulate": "finite.simulation",
+    "universality": "verification.hanin.universality",
     "var1": "model.symbols",
     "var2": "model.symbols",
     "verify": "verification.verify",
@@ -45,6 +48,7 @@ if TYPE_CHECKING:
     from nngpverify.kernel.delta import delta_method as delta_method
     from nngpverify.kernel.kernel import Kernel as Kernel
     from nngpverify.kernel.kernel import derive as derive
+    from nngpverify.limit.criticality import criticality as criticality
     from nngpverify.limit.degeneracy import degeneracy as degeneracy
     from nngpverify.limit.fluctuations.network import fluctuations as fluctuations
     from nngpverify.limit.fluctuations.network import required_width as required_width
@@ -58,10 +62,12 @@ if TYPE_CHECKING:
     from nngpverify.model.symbols import var2 as var2
     from nngpverify.model.symbols import x as x
     from nngpverify.network.mlp import MLP as MLP
+    from nngpverify.network.pytorch.model import from_torch as from_torch
     from nngpverify.network.sequential import Sequential as Sequential
     from nngpverify.report.report import Report as Report
     from nngpverify.verification.claims.check import check as check
     from nngpverify.verification.convergence.study import convergence as convergence
+    from nngpverify.verification.hanin.universality import universality as universality
     from nngpverify.verification.posterior import posterior_convergence as posterior_convergence
     from nngpverify.verification.verify import verify as verify
 

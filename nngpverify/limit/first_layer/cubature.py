@@ -126,11 +126,10 @@ class Cubature:
 
 
 def periodised(law: Law, t: Array) -> Nodes:
-    """Values and weights for t uniform on (0, 1), through p(t) with p' = (8/3) sin^4(pi t).
+    """Values and weights for t uniform on (0, 1), through p(t) with p' = 2 sin^2(pi t).
 
     p' vanishes at both ends, which makes the integrand periodic and tames the law's tails: a
     lattice then converges like a high power of its size.
     """
-    turn = 2 * np.pi * t
-    p = t - (8 * np.sin(turn) - np.sin(2 * turn)) / (12 * np.pi)
-    return law.quantile(np.clip(p, _EDGE, 1 - _EDGE)), 8 / 3 * np.sin(np.pi * t) ** 4
+    p = t - np.sin(2 * np.pi * t) / (2 * np.pi)
+    return law.quantile(np.clip(p, _EDGE, 1 - _EDGE)), 2 * np.sin(np.pi * t) ** 2

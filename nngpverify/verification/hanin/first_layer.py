@@ -1,0 +1,95 @@
+"""The first layer is not universal (1.8). At every width, the mean of S^2 is exactly K^2."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nngpverify.finite.layer import LayerDraw
+from nngpverify.finite.sampler import Sampler
+from nngpverify.limit.matrix import gram_estimate, gram_matrix
+from nngpverify.model.arrays import Array
+from nngpverify.model.laws import GAUSSIAN
+from nngpverify.model.layers import Network
+from nngpverify.report.data import Curve, Plot, Section, Table, Verdict
+from nngpverify.verification.hanin.extrapolation import LEAST_DRAWS, bar, estimate
+from nngpverify.verification.hanin.study import Study
+
+_NEURONS = 1024  # in a draw
+_TOLERANCE = 0.03
+_RELIABLE = 0.02  # a larger relative standard error means rare events, and may be far too small
+
+
+def first_layer_section(study: Study) -> Section:
+    rows, (first, second) = study.rows, study.net.layers[:2]
+    x = study.x[rows]
+    limit = gram_estimate((first, second), x)
+    gaussian = gram_matrix((replace(first, weights=GAUSSIAN, biases=GAUSSIAN), second), x)
+    sampler = Sampler(Network(study.simulated.layers[:2]), x, _NEURONS)
+    study.progress("Simulating the first layer", 0.0)
+    (kernels,) = sampler.collect(_last_kernel, study.draws, study.seed, study.executor)
+
+    a, b = at = np.triu_indices(len(rows))
+    root = np.sqrt(limit.value.diagonal())
+    scale = np.where(root[a] * root[b] > 0, root[a] * root[b], 1.0)
+    drawn, claimed, universal = (
+        kernels[:, a, b] / scale,
+        limit.value[at] / scale,
+        gaussian[at] / scale,
+    )
+    mean, error = drawn.mean(axis=0), drawn.std(axis=0) / max(study.draws - 1, 1) ** 0.5
+    noise = bar(len(mean), study.draws) * error + limit.error[at] / scale + 1e-9
+    gap = np.abs(mean - claimed)
+    reliable = (error < _RELIABLE * mean)[a == b]
+    telling = reliable[a] & reliable[b]
+
+    verdict: Verdict = "inconclusive"
+    summary = f"{study.draws:,} draws are too few to test K^2 to {_TOLERANCE:.0%}: use more."
+    if study.draws >= LEAST_DRAWS and (telling & (gap > 1.5 * noise)).any():
+        verdict = "refuted"
+        summary = f"Simulated neurons miss K^2 by {gap.max():.2%}, which noise does not explain."
+    elif study.draws >= LEAST_DRAWS and (gap <= noise).all() and noise.max() <= _TOLERANCE:
+        verdict = "verified"
+        summary = (
+            f"{study.draws * _NEURONS:,} simulated neurons match K^2 within noise, which is at "
+            f"most {noise.max():.2%}."
+        )
+    difference, told_apart = (
+        np.abs(claimed - universal).max(),
+        (np.abs(mean - universal) > noise).any(),
+    )
+    if not first.is_gaussian:
+        summary += (
+            f" The kernel of Gaussian weights differs by {difference:.2%}, and the draws "
+            f"{'rule it out' if told_apart else 'cannot rule it out'}."
+        )
+    table = Table(
+        "K^2 = Cb + Cw E[s(z^1_a) s(z^1_b)], under the first layer's own law.",
+        ["rows", "K^2", "its error", "simulated", "with Gaussian weights"],
+        [
+            [
+                f"{rows[i]}, {rows[j]}",
+                float(limit.value[i, j]),
+                float(f"{limit.error[i, j]:.1g}"),
+                estimate(mean[k] * scale[k], error[k] * scale[k]),
+                float(gaussian[i, j]),
+            ]
+            for k, (i, j) in enumerate(zip(a, b, strict=True))
+        ],
+    )
+    entries = list(range(1, len(mean) + 1))
+    curves = [
+        Curve("simulated, with 95% intervals", entries, list(mean - universal), list(1.96 * error)),
+        Curve("true limit", entries, list(claimed - universal), style="line"),
+        Curve("Gaussian weights", entries, [0.0] * len(entries), style="dashed"),
+    ]
+    plot = Plot(
+        "K^2 less that of Gaussian weights", "line of the table", "relative difference", curves
+    )
+    data = {"kernel": limit.value.tolist(), "gaussian_ruled_out": bool(told_apart)}
+    return Section("The first layer", summary, verdict, "statistical", [table, plot], data)
+
+
+def _last_kernel(layers: Iterator[LayerDraw]) -> tuple[Array]:
+    *_, last = layers
+    return (last.kernel,)
