@@ -85,7 +85,7 @@ def measure(
 ) -> list[Measured]:
     """The generated float64 statements against the same closed form in mpmath."""
     quick, precise = float_evaluator(form, symbols).value, precise_evaluator(form, symbols)
-    is_slow = form.inside.has(Phi)  # then mpmath integrates, and cannot go as far
+    is_slow = form.inside.has(Phi)  # then only the absolute error is small, and only so far
     correlations = _CORRELATIONS[:: 2 if is_slow else 1]
     results, worst = [], Measured(0, 0, 0.0, 0.0, 0.0)
 

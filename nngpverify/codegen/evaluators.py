@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import sympy
 
-from nngpverify.codegen.graph import call
+from nngpverify.codegen.graph import magnitude
 from nngpverify.codegen.library import run_source
 from nngpverify.codegen.python import STYLES, module_source
 from nngpverify.codegen.stable import parameter_nodes, stable_forms
 from nngpverify.codegen.statements import function_source
 from nngpverify.symbolic.edges import ClosedForm
-from nngpverify.symbolic.special import Phi2
 
 Symbols = tuple[sympy.Symbol, ...]
 
@@ -21,7 +20,7 @@ class FloatEvaluator(NamedTuple):
     """Functions of (var1, var2, cov, *parameters) on arrays."""
 
     value: Callable[..., Any]
-    with_magnitude: Callable[..., Any] | None  # also the summed sizes of terms that could cancel
+    with_magnitude: Callable[..., Any]  # also the summed sizes of its terms
 
 
 def argument_names(symbols: Symbols) -> list[str]:
@@ -30,31 +29,29 @@ def argument_names(symbols: Symbols) -> list[str]:
 
 @lru_cache(maxsize=256)
 def float_evaluator(form: ClosedForm, symbols: Symbols = ()) -> FloatEvaluator:
-    [stable] = stable_forms([form], parameter_nodes(symbols))
+    [value] = stable_forms([form], parameter_nodes(symbols))
     names = argument_names(symbols)
-    magnitude = stable.magnitude or call("abs", stable.value)
     functions = [
-        function_source("_value", names, [stable.value]),
-        function_source("_both", names, [stable.value, magnitude]),
+        function_source("_value", names, [value]),
+        function_source("_both", names, [value, magnitude(value)]),
         "def value(*point):\n    return in_blocks(_value, *point)\n",
         "def both(*point):\n    return in_blocks(_both, *point, outputs=2)\n",
     ]
     module: Any = run_source(module_source("numpy", functions))
-    return FloatEvaluator(module["value"], module["both"] if stable.magnitude else None)
+    return FloatEvaluator(module["value"], module["both"])
 
 
 def precise_functions(form: ClosedForm, symbols: Symbols, name: str) -> list[str]:
     """mpmath source for `name(var1, var2, cov, *parameters, digits=None)`."""
-    [stable] = stable_forms([form], parameter_nodes(symbols), fits="never")
+    [value] = stable_forms([form], parameter_nodes(symbols), fits="never")
     names = ", ".join(argument_names(symbols))
-    patience = ", patience=3" if form.inside.has(Phi2) else ""  # quadrature is slow at 1,000 digits
     return [
         function_source(
-            f"_{name}", argument_names(symbols), [stable.value], style=STYLES["mpmath"]
+            f"_{name}", argument_names(symbols), [value, magnitude(value)], style=STYLES["mpmath"]
         ),
         f"def {name}({names}, digits=None):\n"
         f'    """To `digits` significant digits; by default, those of mpmath.mp."""\n'
-        f"    return to_digits(_{name}, ({names}), digits{patience})\n",
+        f"    return to_digits(_{name}, ({names}), digits)\n",
     ]
 
 

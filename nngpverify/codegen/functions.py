@@ -51,7 +51,7 @@ def _closed_functions(
     has_autodiff = target in ("jax", "torch")
 
     def function(suffix: str, forms: Sequence[ClosedForm], docstring: str = "") -> str:
-        outputs = [stable.value for stable in stable_forms(forms, parameter_nodes(symbols))]
+        outputs = stable_forms(forms, parameter_nodes(symbols))
         return function_source(
             f"_{name}{suffix}", arguments, outputs, docstring, STYLES[target], as_tuple=has_autodiff
         )

@@ -139,6 +139,32 @@ def horner(coefficients: Sequence[Operand], argument: Node) -> Node:
     return result
 
 
+def magnitude(value: Node) -> Node:
+    """`value` with the sizes of its terms added instead: rounding errors are relative to this.
+
+    Functions and named quantities count as exact.
+    """
+    sizes: dict[Node, Node] = {}
+    for node in walk([value]):
+        parts = [sizes[child] for child in node.args]
+        match node.op:
+            case "+" | "-":
+                sizes[node] = parts[0] + parts[1]
+            case "*":
+                sizes[node] = parts[0] * parts[1]
+            case "times":
+                sizes[node] = times(*parts)
+            case "neg" | "array":
+                sizes[node] = parts[0]
+            case "where":
+                sizes[node] = where(node.args[0], parts[1], parts[2])
+            case "constant":
+                sizes[node] = lift(abs(node.label))
+            case _:
+                sizes[node] = node if node.op in ("sqrt", "exp") else call("abs", node)
+    return sizes[value]
+
+
 def walk(outputs: Iterable[Node], stop: Iterable[Node] = ()) -> list[Node]:
     """Every node once, each after its arguments. Nodes in `stop` are left out."""
     seen, order = set(stop), []

@@ -11,7 +11,7 @@ The module that it writes defines, for one entry with rho = side (1 - gap):
 import sympy
 
 from nngpverify.codegen.coordinates import from_gap, on_diagonal
-from nngpverify.codegen.graph import Node, call, lift, variable, walk
+from nngpverify.codegen.graph import Node, call, lift, magnitude, variable, walk
 from nngpverify.codegen.library import PRIMITIVES, import_line, library, names_in
 from nngpverify.codegen.stable import StableBuilder, stable_forms
 from nngpverify.codegen.statements import function_source
@@ -25,8 +25,11 @@ from nngpverify.symbolic.special import Phi, Phi2
 ENTRY_ARGUMENTS = ("side", "gap", "var1", "var2", "norms", "a")
 
 
-def layer_source(activation: Activation) -> str | None:
-    """None if there is no elementary closed form. The activation has at most one parameter."""
+def layer_source(activation: Activation, guarded: bool = True) -> str | None:
+    """None if there is no elementary closed form. The activation has at most one parameter.
+
+    A form that is known not to cancel need not be `guarded`: its sizes are then 0.
+    """
     kernel = kernel_of(activation)
     value, slope = closed_form(kernel), closed_form(kernel.diff("cov"))
     if value is None or slope is None or value.inside.has(Phi, Phi2):
@@ -34,9 +37,7 @@ def layer_source(activation: Activation) -> str | None:
     parameters = dict.fromkeys(activation.symbols, variable("a"))
     try:
         diagonal = stable_forms([value, slope], parameters, "always", on_diagonal)
-        entry = [
-            form.value for form in stable_forms([value, slope], parameters, "always", from_gap)
-        ]
+        entry = stable_forms([value, slope], parameters, "always", from_gap)
         distances = _homogeneous_distances(activation, value.inside, parameters)
     except OutOfReach:
         return None
@@ -47,9 +48,9 @@ def layer_source(activation: Activation) -> str | None:
     outputs = [distances[0].named("below"), distances[1].named("above"), entry[1].named("slope")]
     hoisted = _of_the_column(outputs)
     names = {node: f"c{index}" for index, node in enumerate(hoisted)}
-    sizes = [form.magnitude or lift(0) for form in diagonal]
+    sizes = [magnitude(node) if guarded else lift(0) for node in diagonal]
     functions = [
-        function_source("diagonal", ["var1", "var2", "a"], [*(f.value for f in diagonal), *sizes]),
+        function_source("diagonal", ["var1", "var2", "a"], [*diagonal, *sizes]),
         function_source("column", ["var2", "a"], hoisted, as_tuple=True),
         function_source("entry", [*ENTRY_ARGUMENTS, *names.values()], outputs, given=names),
     ]
@@ -75,7 +76,7 @@ def _homogeneous_distances(
     at_one = kernel.xreplace({var1: sympy.S.One, var2: sympy.S.One, cov: sympy.S.One})
     correlation = kernel / (sympy.sqrt(var1 * var2) ** degree * at_one)
     builder = StableBuilder(from_gap(False), parameters, "always")
-    return [builder.stable(1 - end * correlation).value for end in (1, -1)]
+    return [builder.stable(1 - end * correlation) for end in (1, -1)]
 
 
 def _of_the_column(outputs: list[Node]) -> list[Node]:

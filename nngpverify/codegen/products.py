@@ -85,6 +85,8 @@ class Products(Polynomials):
             angular = self.at.sine_squared ** (sine_power // 2) * self.at.sine ** (sine_power % 2)
             angular *= product(raised(self.at.distance(end), n) for end, n in ends.items())
 
+        # A divisor that is small at |rho| = 1 magnifies whatever cancels there.
+        to_ends |= any(n < 0 and base.has(RHO) and base.has(*SD) for base, n in powers.items())
         rho_power = int(powers.pop(RHO, 0))
         size, may_overflow, rho_power = self._size(sd, rho_power)
         per_row, tame = [self.constant(factors.constant), lift(1)], [self.at.rho**rho_power]

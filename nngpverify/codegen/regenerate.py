@@ -13,7 +13,7 @@ def builtin_sources() -> dict[str, str]:
     """The text of each module, by file name."""
     sources = {}
     for name, (formula, default) in CATALOGUE.items():
-        source = layer_source(Activation(name if default is None else f"{name}(x, a)"))
+        source = layer_source(Activation(name if default is None else f"{name}(x, a)"), False)
         if source is not None:
             header = f'"""Generated from s(x) = {formula}. Do not edit."""\n\n'
             sources[f"{name}.py"] = header + source

@@ -4,7 +4,6 @@ The rewrites go by the shape of a term, never by the activation that it came fro
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 import sympy
 
@@ -32,11 +31,6 @@ from nngpverify.symbolic.special import Phi, Phi2
 _TO_COORDINATES = {var1: SD[0] ** 2, var2: SD[1] ** 2, cov: SD[0] * SD[1] * RHO}
 
 
-class Stable(NamedTuple):
-    value: Node
-    magnitude: Node | None  # the sum of the sizes of its terms, if they could cancel
-
-
 def parameter_nodes(symbols: Sequence[sympy.Symbol]) -> dict[sympy.Symbol, Node]:
     """Parameters are numbered in generated code, until a target gives them safe names."""
     return {symbol: variable(f"_p{index}") for index, symbol in enumerate(symbols)}
@@ -47,7 +41,7 @@ def stable_forms(
     parameters: Mapping[sympy.Symbol, Node],
     fits: Fits = "where they help",
     coordinates: Callable[[bool], Coordinates] = from_covariance,
-) -> list[Stable]:
+) -> list[Node]:
     """Several closed forms, sharing their common parts."""
     builder = StableBuilder(coordinates(False), parameters, fits)
     found = [builder.stable(form.inside) for form in forms]
@@ -64,36 +58,24 @@ class StableBuilder(Products):
         super().__init__(at, parameters)
         self.fits = fits
 
-    def stable(self, expr: sympy.Expr) -> Stable:
+    def stable(self, expr: sympy.Expr) -> Node:
         expr = expr.xreplace(_TO_COORDINATES)
         # pi - acos(r) cancels near r = -1.
         expr = expr.xreplace({sympy.pi - a: sympy.acos(-a.args[0]) for a in expr.atoms(sympy.acos)})
         groups, rest = split_groups(self, self.collector.form(expr))
         terms = [term for group in groups for term in group_terms(self, group, self.fits)]
-        terms = [term for term in (*terms, *self._other_terms(rest)) if term.value != 0]
-        magnitude = total(call("abs", t) if t.value is None else abs(t.value) for t in terms)
-        return Stable(total(terms), magnitude if len(terms) > 1 else None)
+        return total([*terms, *self._other_terms(rest)])
 
-    def with_edges(self, form: ClosedForm) -> Stable:
+    def with_edges(self, form: ClosedForm) -> Node:
         inside = self.stable(form.inside)
         first, second, both = map(self._edge, form.edges)
-
-        def filled(value: Node, first: Node, second: Node, both: Node) -> Node:
-            if first is second is both:
-                return where(call("|", is_zero(1), is_zero(2)), both, value)
-            return where(
-                is_zero(1), where(is_zero(2), both, first), where(is_zero(2), second, value)
-            )
-
-        zero = lift(0)
-        magnitude = inside.magnitude and filled(inside.magnitude, zero, zero, zero)
-        return Stable(filled(inside.value, first, second, both), magnitude)
+        if first is second is both:
+            return where(call("|", is_zero(1), is_zero(2)), both, inside)
+        return where(is_zero(1), where(is_zero(2), both, first), where(is_zero(2), second, inside))
 
     def _edge(self, expr: sympy.Expr) -> Node:
         """The highest power of INFINITE decides, unless its weight is zero."""
-        finite, *weights = (
-            self.stable(c).value for c in sympy.Poly(expr, INFINITE).all_coeffs()[::-1]
-        )
+        finite, *weights = map(self.stable, sympy.Poly(expr, INFINITE).all_coeffs()[::-1])
         return finite + times(weights[-1], lift(sympy.oo)) if weights else finite
 
     def _other_terms(self, form: Form) -> list[Node]:
@@ -175,4 +157,4 @@ class StableBuilder(Products):
         whole = call("exp", where(holds_origin, node(exponent), -sympy.oo))
         at_origin = call("==", call("abs", node(h)) + call("abs", node(k)), 0)
         sheppard = call("exp", corner) * self._angle(-r, False) * (1 / (2 * sympy.pi))
-        return where(at_origin, sheppard, total([*halves, whole])).named("orthant")
+        return where(at_origin, sheppard, total([*halves, whole]))

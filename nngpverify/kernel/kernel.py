@@ -19,6 +19,7 @@ from nngpverify.report.data import Formula
 from nngpverify.symbolic import derivation
 from nngpverify.symbolic.certificate import Certificate, certify
 from nngpverify.symbolic.edges import closed_form
+from nngpverify.symbolic.special import Phi
 from nngpverify.symbolic.steps import derivation_steps
 
 
@@ -73,7 +74,7 @@ class Kernel:
     def certificate(self) -> Certificate:
         """The outcome of checking `expr` by differentiation, apart from the rules that found it."""
         if not self.is_closed_form:
-            return Certificate((("a closed form was found", False),))
+            return Certificate((("there is no closed form to certify", False),))
         return certify(self.expectation, self.expr)
 
     def latex(self) -> str:
@@ -137,7 +138,11 @@ def precise_value(expectation: Expectation, var1: Any, var2: Any, cov: Any, digi
     point = exact_point(var1, var2, cov)
     expectation.require_convergence(point.var1, point.var2)
     if generated(expectation) is not None:
-        return precise_evaluator(closed_form(expectation))(*point, digits=digits)
+        value = precise_evaluator(closed_form(expectation))(*point, digits=digits)
+        # Far in the tails, normal probabilities cancel by more digits than can be carried.
+        if value or not derivation.expression(expectation).has(Phi):
+            return value
     from nngpverify.highprec.quadrature import integrate
 
-    return integrate(expectation, point, digits).value
+    estimate = integrate(expectation, point, digits)
+    return estimate.value if abs(estimate.value) > estimate.error else mpmath.mpf(0)

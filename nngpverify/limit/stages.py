@@ -118,7 +118,7 @@ def activation_code(
         moment, slope, *sizes = code.functions["diagonal"](variance, variance, code.parameter)
         moment = moment + np.zeros_like(variance)
         pairs = list(zip(sizes, (moment, slope), strict=True))[: 1 + ntk]
-        if activation.builtin or not any(np.any(s > _MAX_CANCELLATION * v) for s, v in pairs):
+        if not any(np.any(s > _MAX_CANCELLATION * v) for s, v in pairs):
             if ntk and np.any(np.isinf(slope) & np.isfinite(moment)):
                 raise no_ntk(activation.name)
             return code, moment, slope

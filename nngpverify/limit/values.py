@@ -29,7 +29,7 @@ def expectation_values(expectation: Expectation, var1: Any, var2: Any, cov: Any)
     evaluator = generated(expectation)
     if evaluator is None:
         return pointwise.expectation_values(expectation, *point)[0]
-    if evaluator.with_magnitude is None or is_exact(expectation):
+    if is_exact(expectation):
         return np.asarray(evaluator.value(*point))
     values, magnitudes = map(np.asarray, evaluator.with_magnitude(*point))
     lost = ~(magnitudes / MAX_CANCELLATION <= np.abs(values))

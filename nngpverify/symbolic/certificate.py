@@ -68,7 +68,7 @@ def _witness(base: Expectation) -> tuple[sympy.Expr | None, tuple[tuple[str, boo
     joint = derive(base, (_M1, _M2)).expr
     left, right = _mean(base.left), _mean(base.right)
     if joint is None or left is None or right is None:
-        return None, (("a closed form with non-zero means was found", False),)
+        return None, (("F could not be derived within the budget", False),)
     return joint, solves_price(base, joint, left, right)
 
 

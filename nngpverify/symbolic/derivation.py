@@ -7,7 +7,7 @@ import sympy
 
 from nngpverify.model.activation import Activation
 from nngpverify.model.expectation import Expectation
-from nngpverify.model.symbols import cov, var1, var2, x
+from nngpverify.model.symbols import ARGUMENTS, cov, var1, var2, x
 from nngpverify.symbolic.atoms import Atom, Atoms, atoms_of
 from nngpverify.symbolic.domain import Substitution, covariance_domain
 from nngpverify.symbolic.forms import Collector, Form, add, multiply
@@ -58,7 +58,21 @@ def expression(expectation: Expectation) -> sympy.Expr:
 
 def latex(expr: sympy.Basic) -> str:
     names = {var1: r"\mathrm{var}_1", var2: r"\mathrm{var}_2", cov: r"\mathrm{cov}"}
-    return str(sympy.latex(expr, symbol_names=names, inv_trig_style="full"))
+    text: str = sympy.latex(expr, symbol_names=names, inv_trig_style="full")
+    return text.replace(r"\theta\left(", r"H\left(")  # theta is the angle, not Heaviside's step
+
+
+def name_latex(name: str) -> str:
+    """A name such as "d2T/dvar1 dcov" as a fraction of partials."""
+    if "/" not in name:
+        return name
+    above, below = name.split("/")
+    variables = (
+        latex(symbol) for word in below.split() for symbol in ARGUMENTS if word[1:] == symbol.name
+    )
+    return (
+        rf"\frac{{\partial^{{{above[1:-1]}}} T}}{{\partial " + r"\,\partial ".join(variables) + "}"
+    )
 
 
 def pair_expectation(expectation: Expectation, f: Atom, g: Atom) -> sympy.Expr:

@@ -6,7 +6,14 @@ from nngpverify.model.expectation import Expectation
 from nngpverify.model.symbols import x
 from nngpverify.report.data import Formula
 from nngpverify.symbolic.atoms import Atom, Atoms
-from nngpverify.symbolic.derivation import applied, derive, expression, latex, pair_expectation
+from nngpverify.symbolic.derivation import (
+    applied,
+    derive,
+    expression,
+    latex,
+    name_latex,
+    pair_expectation,
+)
 
 _MAX_PAIRS_SHOWN = 6
 _U, _V = sympy.symbols("u v", real=True)
@@ -19,12 +26,12 @@ def derivation_steps(expectation: Expectation, name: str) -> tuple[Formula, ...]
     steps = [_step("The activation", "s(x)", "s(x)", applied(expectation.left, x))]
     factor = "" if expectation.scale == 1 else f"{expectation.scale} "
     definition = f"{name} = {factor}E[{f}(u) {g}(v)]"
-    written = rf"\text{{{name}}} = {factor}\mathbb{{E}}[{f}(u)\,{g}(v)]"
+    written = rf"{name_latex(name)} = {factor}\mathbb{{E}}[{f}(u)\,{g}(v)]"
     why = "Price's theorem moves the derivatives onto s" if any(orders) else "The definition"
     steps.append(Formula(f"{why}, for (u, v) centred Gaussian", definition, written))
     if found.expr is None:
         caption = f"No closed form found: {found.obstacle}. The integral is computed numerically"
-        return (*steps, _step(caption, name, rf"\text{{{name}}}", expression(expectation)))
+        return (*steps, _step(caption, name, name_latex(name), expression(expectation)))
     for function, atoms in {f: found.left, g: found.right}.items():
         steps.append(_step("As a sum of atoms", f"{function}(x)", f"{function}(x)", _sum(atoms)))
     pairs = [(left, right) for left in found.left for right in found.right]
@@ -41,7 +48,7 @@ def derivation_steps(expectation: Expectation, name: str) -> tuple[Formula, ...]
         steps.append(_step(_rules(left, right), *sides, value))
     hidden = len(pairs) - _MAX_PAIRS_SHOWN
     caption = "Bilinearity adds the pairs up" + (f", with {hidden} more" if hidden > 0 else "")
-    return (*steps, _step(caption, name, rf"\text{{{name}}}", found.expr))
+    return (*steps, _step(caption, name, name_latex(name), found.expr))
 
 
 def _step(caption: str, text: str, written: str, value: sympy.Expr) -> Formula:

@@ -7,6 +7,7 @@ from nngpverify.kernel.kernel import Kernel
 from nngpverify.model.errors import InputError
 from nngpverify.model.points import NAMES
 from nngpverify.report.data import Block, Formula, Section, Table
+from nngpverify.symbolic.derivation import name_latex
 
 _LONGEST_SHOWN = 400  # characters of a partial derivative; `derive --diff` prints longer ones
 
@@ -35,7 +36,7 @@ def derivation_section(kernel: Kernel) -> Section:
     partials = [partial for partial in with_partials(kernel) if partial.is_closed_form]
     for partial in partials[1:]:
         if "var2" not in partial.variables and len(text := str(partial.expr)) < _LONGEST_SHOWN:
-            written = rf"\text{{{partial.name}}} = {partial.latex()}"
+            written = f"{name_latex(partial.name)} = {partial.latex()}"
             blocks.append(Formula("", f"{partial.name} = {text}", written))
     failed = [partial for partial in partials if not partial.certificate.proved]
     rows = [

@@ -9,15 +9,18 @@ import mpmath
 import numpy as np
 
 from nngpverify.codegen.accuracy import ULP_STANDARD, condition_number, ulp_errors
+from nngpverify.codegen.evaluators import precise_evaluator
 from nngpverify.highprec.quadrature import integrate
 from nngpverify.kernel.kernel import Kernel
 from nngpverify.limit.values import expectation_values, generated, is_exact
 from nngpverify.model.errors import AccuracyError
 from nngpverify.model.estimate import Estimate
 from nngpverify.model.expectation import Expectation
+from nngpverify.model.limits import MAX_DIGITS
 from nngpverify.model.points import exact_point
 from nngpverify.model.precision import working_digits
 from nngpverify.report.data import Block, Curve, Plot, Section, Table, Verdict
+from nngpverify.symbolic.edges import closed_form
 from nngpverify.verification.derivation import with_partials
 
 DIGITS = 50
@@ -30,6 +33,7 @@ _POINTS = (
     (2**-10, 2**10, -0.75),
     (2**10, 768, -0.25),
     (0.5, 2, 0),
+    (96, 2**-10, 0.25),
     (1, 1.5, 0.375),
     (2**-10, 3 * 2**-10, 0.625),
     (2**10, 2**-10, 0.875),
@@ -65,13 +69,14 @@ def precision_sections(kernel: Kernel, progress: Callable[[str, float], None]) -
             for quantity in quantities:
                 reference = integrate(quantity.expectation, exact_point(*point), digits)
                 cases.append(_Case(quantity, point, rho, reference))
-        variances = [variance for point, _ in points for variance in point[:2]]
-        where = (
-            f"{len(points)} points, with variances from {min(variances):.0e} to "
-            f"{max(variances):.0e} and correlations from -1 to 1"
+        sections = (
+            [_closed_forms(kernel, [c for c in cases if generated(c.quantity.expectation)])]
+            if closed
+            else []
         )
-        sections = [_closed_forms(kernel, cases, where)] if closed else []
-        return [*sections, _float_code(kernel, cases, where)]
+        if not is_exact(kernel.expectation):
+            cases = [case for case in cases if max(case.point) <= _LARGEST_NUMERICAL_SD**2]
+        return [*sections, _float_code(kernel, cases)]
     except AccuracyError as error:
         title = f"Integration of {kernel.activation.name}"
         return [Section(title, str(error), "inconclusive", "high-precision")]
@@ -86,8 +91,9 @@ def _points(kernel: Kernel, closed: bool) -> list[tuple[Point, float]]:
     return [((sd1 * sd1, sd2 * sd2, sd1 * sd2 * rho), rho) for sd1, sd2, rho in scaled]
 
 
-def _closed_forms(kernel: Kernel, cases: list[_Case], where: str) -> Section:
-    values = [case.quantity.evalf(*case.point, digits=DIGITS + 2) for case in cases]
+def _closed_forms(kernel: Kernel, cases: list[_Case]) -> Section:
+    forms = (precise_evaluator(closed_form(case.quantity.expectation)) for case in cases)
+    values = [form(*case.point, digits=DIGITS + 2) for form, case in zip(forms, cases, strict=True)]
     digits = [_digits(value, case.reference) for value, case in zip(values, cases, strict=True)]
     rows = []
     for name in dict.fromkeys(case.quantity.name for case in cases):
@@ -95,7 +101,7 @@ def _closed_forms(kernel: Kernel, cases: list[_Case], where: str) -> Section:
         infinite = sum(abs(cases[i].reference.value) == math.inf for i in own)
         rows.append((name, int(min(digits[i] for i in own)), infinite))
     columns = ("quantity", "fewest digits that agree", "points where both are infinite")
-    blocks = [Table(f"Closed forms against the integral, at {where}", columns, rows)]
+    blocks = [Table(f"Closed forms against the integral, at {_extent(cases)}", columns, rows)]
     title = f"High precision for {kernel.activation.name}"
     worst = int(np.argmin(digits))
     data: dict[str, Any] = {"digits": min(digits), "points": len(cases) // len(rows)}
@@ -119,13 +125,15 @@ def _digits(value: Any, reference: Estimate) -> float:
         value, truth, error = mp.mpf(value), mp.mpf(reference.value), mp.mpf(reference.error)
         if not (mp.isfinite(value) and mp.isfinite(truth)):
             return DIGITS + 2 if value == truth else 0
+        if not value and abs(truth) < mp.mpf(10) ** -MAX_DIGITS:  # lost among its own terms
+            return DIGITS + 2
         if abs(truth) <= error:  # zero, as far as integration can tell
             return DIGITS + 2 if abs(value) <= 2 * error <= mp.mpf(10) ** -DIGITS else 0
         relative = max(abs(value - truth), error) / abs(truth)
         return float(max(0, min(DIGITS + 2, -mp.log10(relative)))) if relative else DIGITS + 2
 
 
-def _float_code(kernel: Kernel, cases: list[_Case], where: str) -> Section:
+def _float_code(kernel: Kernel, cases: list[_Case]) -> Section:
     exact = is_exact(kernel.expectation)
     unit = "ULP / max(1, condition number)" if exact else "share of the Cauchy-Schwarz scale"
     bound = ULP_STANDARD if exact else TOLERANCE
@@ -141,7 +149,11 @@ def _float_code(kernel: Kernel, cases: list[_Case], where: str) -> Section:
     curves.append(Curve("tolerance", [-1, 1], [bound, bound], style="dashed"))
     title = f"Float64 code for {kernel.activation.name}"
     blocks: list[Block] = [
-        Table(f"Error in {unit}, at {where}", ("quantity", "worst", "at (var1, var2, cov)"), rows),
+        Table(
+            f"Error in {unit}, at {_extent(cases)}",
+            ("quantity", "worst", "at (var1, var2, cov)"),
+            rows,
+        ),
         Plot(title, "correlation", unit, curves, log_y=not exact),
     ]
     worst = int(np.argmax(errors))
@@ -182,6 +194,15 @@ def _share(value: float, case: _Case) -> float:
             (math.sqrt(m / var**k) for k, m in enumerate(squares) if m < math.inf), math.inf
         )
     return abs(value - truth) / max(scale, abs(truth), 1e-300)
+
+
+def _extent(cases: list[_Case]) -> str:
+    points = {case.point for case in cases}
+    variances = [variance for point in points for variance in point[:2]]
+    return (
+        f"{len(points)} points, with variances from {min(variances):.0e} to "
+        f"{max(variances):.0e} and correlations from -1 to 1"
+    )
 
 
 def _described(point: Point) -> str:

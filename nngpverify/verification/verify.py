@@ -71,7 +71,8 @@ def verify(
     settings = {**net.settings(), "inputs": f"{shape[0]} x {shape[1]}", **used, "seed": seed}
     options = "".join(f", {name}={value}" for name, value in used.items())
     return Report(
-        title=f"The wide limit of {net!r}",
+        title="The wide limit of a network of "
+        + (", ".join(a.name for a in dict.fromkeys(net.activations)) or "no activation"),
         verdict=verdict,
         evidence=deciding[0 if verdict != "verified" else -1].evidence or "statistical",
         summary=summary,

@@ -10,14 +10,12 @@ def diagonal(var1, var2, a):
     sd2 = sqrt(var2)
     t1 = sd1 - sd2
     t2 = -0.5 * (t1 * t1)
-    t3 = 0.5 * exp(t2)
-    t4 = sd1 + sd2
-    t5 = -0.5 * (t4 * t4)
-    t6 = 0.5 * exp(t5)
-    t7 = 2.0 * var1
-    t8 = t7 < 0.0
-    t9 = exp(where(t8, t5, t2)) * expm1(-abs(t7))
-    return t3 + t6, 0.5 * where(t8, t9, -t9), abs(t3) + abs(t6), 0.0
+    t3 = sd1 + sd2
+    t4 = -0.5 * (t3 * t3)
+    t5 = 2.0 * var1
+    t6 = t5 < 0.0
+    t7 = exp(where(t6, t4, t2)) * expm1(-abs(t5))
+    return 0.5 * exp(t2) + 0.5 * exp(t4), 0.5 * where(t6, t7, -t7), 0.0, 0.0
 
 
 def column(var2, a):

@@ -24,18 +24,16 @@ def diagonal(var1, var2, a):
     sd2 = sqrt(var2)
     low2 = minimum(sd2, 1.0)
     t8 = (low1_squared + 2.0 * high1_squared) * high2_squared + t4
-    t9 = t3 * (t7 * low2 * t8) * var1
     angle = atan2(t5, -low1 * low2)
-    t10 = 0.15915494309189535 * angle
-    t11 = t10 * var1
-    t12 = low1_squared * high1_squared
-    t13 = high1_squared * high1_squared
-    t14 = low1_squared * low1_squared + 4.0 * t12 + 3.0 * t13
-    t15 = (3.0 * t12 + 4.0 * t13) * (low2_squared * high2_squared)
-    t16 = t14 * (high2_squared * high2_squared) + t15
-    t17 = (t16 + t13 * (low2_squared * low2_squared)) * t6
-    t18 = t3 * (t7 * (low2 * t6) * t17)
-    return t9 + t11, t10 + t18, abs(t9) + abs(t11), abs(t10) + abs(t18)
+    t9 = 0.15915494309189535 * angle
+    t10 = low1_squared * high1_squared
+    t11 = high1_squared * high1_squared
+    t12 = low1_squared * low1_squared + 4.0 * t10 + 3.0 * t11
+    t13 = (3.0 * t10 + 4.0 * t11) * (low2_squared * high2_squared)
+    t14 = t12 * (high2_squared * high2_squared) + t13
+    t15 = (t14 + t11 * (low2_squared * low2_squared)) * t6
+    t16 = t3 * (t7 * low2 * t8) * var1 + t9 * var1
+    return t16, t9 + t3 * (t7 * (low2 * t6) * t15), 0.0, 0.0
 
 
 def column(var2, a):

@@ -15,9 +15,7 @@ def diagonal(var1, var2, a):
     t5 = sd1 - sd2
     t6 = -0.5 * (t5 * t5)
     t7 = exp(where(t2, t4, t6)) * expm1(-abs(t1))
-    t8 = 0.5 * exp(t6)
-    t9 = 0.5 * exp(t4)
-    return 0.5 * where(t2, t7, -t7), t8 + t9, 0.0, abs(t8) + abs(t9)
+    return 0.5 * where(t2, t7, -t7), 0.5 * exp(t6) + 0.5 * exp(t4), 0.0, 0.0
 
 
 def column(var2, a):
