@@ -1,14 +1,13 @@
 """The coarsest rule that is accurate on a range, and its error against the precise witness."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
-import sympy
 
 from nngpverify.codegen.evaluators import Symbols
 from nngpverify.codegen.graph import Node, call, lift, product, variable, where
@@ -127,7 +126,7 @@ def measured(
     sizes, errors = scales(term, symbols, points), []
     for point, value, size in zip(points.tolist(), found, sizes, strict=True):
         # The witness counts significant digits, which far out in a tail would take it seconds.
-        if not (0 < abs(value) < 1e-20 * max(size, 1) or value == size == 0):
+        if not abs(value) <= 1e-20 * size:
             with suppress(AccuracyError):
                 errors.append(worst(value, _precise(expectation, symbols, *point), size))
     return max(errors, default=0.0), len(errors)
@@ -143,7 +142,10 @@ def _precise(expectation: Expectation, symbols: Symbols, *point: float) -> float
     return float(integrate(bound, exact_point(*point[:3]), 15).value)
 
 
-def _function(integrals: Integrals, arguments: Any, outputs: list[Node]) -> Callable[..., Any]:
+def _function(
+    integrals: Integrals, arguments: Sequence[Node], outputs: list[Node]
+) -> Callable[..., Any]:
     last = integrals.source("trial", arguments, outputs, as_tuple=True)
     function: Any = run_source(module_source("numpy", integrals.module([last])))["trial"]
-    return np.errstate(all="ignore")(function)
+    quiet: Callable[..., Any] = np.errstate(all="ignore")(function)
+    return quiet

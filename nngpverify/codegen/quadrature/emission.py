@@ -1,15 +1,15 @@
 """The functions and header notes for one expectation, by quadrature."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import product as tuples
 
 import sympy
 
 from nngpverify.codegen.evaluators import Symbols, argument_names
-from nngpverify.codegen.graph import Node, call, lift, total, variable, where
+from nngpverify.codegen.graph import Node, call, total, variable, where
 from nngpverify.codegen.quadrature.accuracy import GOAL, USEFUL, Choice, choose, measured, resolved
-from nngpverify.codegen.quadrature.factors import Product, Sum, partial
+from nngpverify.codegen.quadrature.factors import Sum, partial, rates
 from nngpverify.codegen.quadrature.integrals import Integrals
 from nngpverify.codegen.quadrature.products import ARGUMENTS, product_node
 from nngpverify.codegen.quadrature.rule import RULES
@@ -19,6 +19,8 @@ from nngpverify.model.points import NAMES
 
 LIMITS = (100.0, 25.0, 4.0, 1.0, 0.25)
 MAX_KINKS = 12  # the work grows as their square
+MAX_RATE = 1000  # a sharper turn could hide between the nodes of two rules at once
+PRECISE_LIMIT = 10_000  # of the variances in mpmath, for the same reason
 _DERIVATIVE_GOAL = 1e-10
 _FEWEST_POINTS = 4
 _NAN = variable("nan")
@@ -28,12 +30,7 @@ def emit_quadrature(
     expectation: Expectation, symbols: Symbols, target: str, name: str
 ) -> tuple[list[str], list[str], list[str]]:
     """The functions, the notes, and for autodiff the names of the value and its derivatives."""
-    for side in (expectation.left, expectation.right):
-        if len(side.pieces.breaks) > MAX_KINKS:
-            raise InputError(
-                f"{quoted(side.name)} has no closed form and {len(side.pieces.breaks)} kinks, but "
-                f"generated quadrature is limited to {MAX_KINKS}. Call the kernel itself instead."
-            )
+    _require_tame(expectation)
     integrals = Integrals(name, symbols, target)
     terms = partial(expectation, ())
     if target == "mpmath":
@@ -47,7 +44,7 @@ def emit_quadrature(
                 raise AccuracyError("no rule is accurate enough")
             value = product_node(term, choice.rule, integrals)
             parts.append(value * resolved(term, choice.rule, integrals) * scale)
-        return _guarded(total(parts), lift(sympy.Rational(limit)), integrals)
+        return _guarded(total(parts), expectation, limit, integrals)
 
     has_autodiff = target in ("jax", "torch")
     last = [integrals.source(f"_{name}", ARGUMENTS, [node(terms, GOAL)], has_autodiff)]
@@ -62,13 +59,20 @@ def emit_quadrature(
         for level, outputs in _levels(expectation, symbols, node, notes).items():
             chain.append(f"_{name}_{level}")
             last.append(integrals.source(chain[-1], ARGUMENTS, outputs, as_tuple=True))
-        arguments = argument_names(symbols)
+        last.append(_unknown(f"_{name}_beyond", symbols, len(chain)))
         chain.append(f"_{name}_beyond")
-        last.append(
-            f"def {chain[-1]}({', '.join(arguments)}):\n"
-            f"    return (nan * ({' + '.join(arguments)}),) * {len(arguments) ** (len(chain) - 1)}\n"
-        )
     return integrals.module(last), [" ".join(notes)], chain
+
+
+def _require_tame(expectation: Expectation) -> None:
+    for side in (expectation.left, expectation.right):
+        is_sharp = any(rate.is_number and abs(rate) > MAX_RATE for rate in rates(side.pieces))
+        if is_sharp or len(side.pieces.breaks) > MAX_KINKS:
+            raise InputError(
+                f"The kernel of {quoted(side.name)} has no closed form, and generated quadrature "
+                f"is limited to {MAX_KINKS} kinks, and to factors of {MAX_RATE:,} on x inside a "
+                "function. Call the kernel itself, which adapts to each point."
+            )
 
 
 def _range(expectation: Expectation, terms: Sum, symbols: Symbols) -> tuple[float, list[str]]:
@@ -100,8 +104,9 @@ def _notes(limit: float, choice: Choice, error: float, count: int, symbols: Symb
     ]
     if symbols:
         notes.append(
-            "The range also leaves out parameters that break an assumption, and those at which "
-            "a finer rule, run at each call, disagrees on a factor's mean square."
+            "The range also leaves out parameters that break an assumption, that multiply x by "
+            f"more than {MAX_RATE} inside a function, or at which a finer rule, run at each call, "
+            "disagrees on a factor's mean square."
         )
     return notes
 
@@ -124,12 +129,23 @@ def _levels(
     return levels
 
 
-def _guarded(value: Node, limit: Node, integrals: Integrals) -> Node:
+def _unknown(name: str, symbols: Symbols, order: int) -> str:
+    """Autodiff through the rule itself would miss spikes, and give a quiet wrong number."""
+    arguments = argument_names(symbols)
+    results = f"(nan * ({' + '.join(arguments)}),) * {len(arguments) ** order}"
+    return f"def {name}({', '.join(arguments)}):\n    return {results}\n"
+
+
+def _guarded(value: Node, expectation: Expectation, limit: float, integrals: Integrals) -> Node:
+    """NaN outside the range, and where a parameter is too large or breaks an assumption."""
+    found = rates(expectation.left.pieces) | rates(expectation.right.pieces)
+    for rate in sorted((rate for rate in found if rate.free_symbols), key=sympy.default_sort_key):
+        value = where(call(">", call("abs", integrals.number(rate)), MAX_RATE), _NAN, value)
     for symbol, parameter in integrals.parameters.items():
         signs = {"<": symbol.is_negative, "==": symbol.is_zero, ">": symbol.is_positive}
         for relation in (relation for relation, holds in signs.items() if holds is False):
             value = where(call(relation, parameter, 0), _NAN, value)
-    return call("in_range", value, *ARGUMENTS, limit)
+    return call("in_range", value, *ARGUMENTS, sympy.Rational(limit))
 
 
 def _divergence(expectation: Expectation) -> float:
@@ -153,10 +169,8 @@ def _precise(
     expectation: Expectation, terms: Sum, integrals: Integrals
 ) -> tuple[list[str], list[str]]:
     value = total(product_node(term, RULES[0], integrals) * scale for term, scale in terms.items())
-    limit = _divergence(expectation)
-    value = _guarded(
-        value, lift(sympy.Rational(limit) if limit < math.inf else sympy.oo), integrals
-    )
+    limit = min(_divergence(expectation), PRECISE_LIMIT)
+    value = _guarded(value, expectation, limit, integrals)
     name, listed = integrals.name, ", ".join(argument_names(tuple(integrals.parameters)))
     last = [
         integrals.source(f"_{name}", ARGUMENTS, [value]),
@@ -166,6 +180,6 @@ def _precise(
     ]
     note = (
         "No closed form: iterated Gauss-Legendre quadrature, refined until two rules agree to the "
-        "digits asked for. If they do not, it raises ValueError."
+        f"digits asked for. If they do not, or a variance is above {limit:g}, it raises ValueError."
     )
     return integrals.module(last), [note]

@@ -97,11 +97,27 @@ def is_odd(pieces: Pieces) -> bool:
     )
 
 
-def sides(pieces: Pieces, index: int, point: sympy.Expr) -> sympy.Expr:
-    """The mean of two limits at a break, or the value of piece `index` at a point within it."""
-    if pieces.breaks[index : index + 1] == (point,):
-        return sum(pieces.sides(index)) / 2
-    return one_sided(pieces.formulas[index], point, "+")
+def mean_of_sides(pieces: Pieces) -> sympy.Expr:
+    """The mean of the limits at 0 from the left and from the right."""
+    zero = sympy.S.Zero
+    if zero in pieces.breaks:
+        return sum(pieces.sides(pieces.breaks.index(zero))) / 2
+    return one_sided(pieces.formulas[sum(bool(point < 0) for point in pieces.breaks)], zero, "+")
+
+
+def rates(pieces: Pieces) -> set[sympy.Expr]:
+    """What multiplies x inside a function, such as a in tanh(a x)."""
+    return {
+        part.as_independent(x, as_Add=False)[0]
+        for formula in pieces.formulas
+        for curved in _curved(formula)
+        for part in curved.atoms(sympy.Mul)
+        if part.has(x)
+    }
+
+
+def _curved(formula: sympy.Expr) -> list[sympy.Expr]:
+    return [part for part in formula.atoms(sympy.Function, sympy.Pow) if not part.is_polynomial(x)]
 
 
 def bends(pieces: Pieces) -> list[sympy.Expr]:
@@ -116,8 +132,7 @@ def bends(pieces: Pieces) -> list[sympy.Expr]:
     found = (
         zero
         for low, high, formula in pieces.spans()
-        for curved in formula.atoms(sympy.Function, sympy.Pow)
-        if not curved.is_polynomial(x)
+        for curved in _curved(formula)
         for zero in zeros(curved)
         if not ((zero - low).is_extended_negative or (zero - high).is_extended_positive)
     )

@@ -27,7 +27,7 @@ def formula_node(expr: sympy.Expr, inputs: Inputs) -> Node:
     if expr.is_Add and len(expr.args) == 2:
         constant, rest = expr.as_coeff_Add()
         if constant and isinstance(power := rest / -constant, sympy.exp):  # cancels near 0
-            return call("expm1", formula_node(power.args[0], inputs)) * -constant
+            return call("expm1", formula_node(power.args[0], inputs)) * lift(-constant)
     if isinstance(expr, sympy.log) and expr.args[0].as_coeff_Add()[0] == 1:
         return call("log1p", formula_node(expr.args[0] - 1, inputs))
     parts = [formula_node(part, inputs) for part in expr.args]

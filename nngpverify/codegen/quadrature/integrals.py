@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import sympy
 
@@ -27,7 +27,7 @@ class Integrals:
         self.name, self.target = name, target
         self.parameters = parameter_nodes(symbols)
         self.functions: dict[object, tuple[str, str]] = {}  # name and text
-        self.tables: dict[str, None] = {}
+        self.tables: dict[str, str] = {}
 
     def number(self, expr: sympy.Expr) -> Node:
         return formula_node(expr, self.parameters)
@@ -87,15 +87,17 @@ class Integrals:
         return re.sub(r"^.{89,}", _folded, text, flags=re.M)
 
     def module(self, last: Sequence[str]) -> list[str]:
-        """Every function so far and then `last`, after the helpers and tables that they use."""
-        texts = [*(text for _, text in self.functions.values()), *last]
+        """`last`, after those functions, tables and helpers that it uses."""
+        texts = list(last)
+        for name, text in reversed([*self.tables.items(), *self.functions.values()]):
+            if re.search(rf"\b_?{name.lstrip('_')}_?\b", "\n".join(texts)):
+                texts.insert(0, text)
         available = dict(definitions(resource("quadrature", "preludes", "shared.py.in")))
         if self.target != "c":
             available |= definitions(resource("quadrature", "preludes", f"{self.target}.py.in"))
-            return [*self.tables, *with_helpers(texts, available)]
-        loops = "clipped, density" if self.tables else ""  # what the tables' C text calls
-        helpers = with_helpers([loops, *texts], available)[: -len(texts) - 1]
-        return [*helpers, *self.tables, *texts]
+        python = [text for text in texts if text.startswith("def ")]
+        python += ["clipped, density"] * (python != texts)  # what the loops in C call
+        return [*with_helpers(python, available)[: -len(python)], *texts]
 
     def _points(self, pieces: Pieces) -> list[Node]:
         points = [*pieces.breaks, *bends(pieces)] or [sympy.S.Zero]
@@ -114,12 +116,12 @@ class Integrals:
         ends = call("", *edges).named("ends")
         if self.target == "mpmath":
             return self.call("gaussian_mean", variable(function), ends, *given)
-        self.tables[rule.source(self.target)] = None
+        self.tables[rule.name] = rule.source(self.target)
         table, reach = variable(rule.name), self._reach(rule)
         if self.target != "c":
             return self.call("gaussian_mean", variable(function), table, reach, ends, *given)
         arity = len(given) + len(self.parameters)
-        self.tables[_c_loop(arity)] = None
+        self.tables[f"gaussian_mean{arity}"] = _c_loop(arity)
         nodes, count = _setting("nodes", rule.count), _setting("count", len(edges))
         pointer = variable(function[1:] + "_")
         return self.call(f"gaussian_mean{arity}", pointer, table, nodes, reach, ends, count, *given)
@@ -134,14 +136,13 @@ def _ratio(point: Node, scale: Node) -> Node:
 
 
 def _c_loop(arity: int) -> str:
-    def each(form: Callable[[int], str]) -> str:
-        return "".join(map(form, range(1, arity)))
-
+    """C has no closures, so there is a loop for each number of arguments."""
+    others = range(1, arity)
     return resource("quadrature", "preludes", "c.in").format(
         arity=arity,
-        types=each(lambda _: ", double"),
-        declared=each(lambda n: f", double a{n}"),
-        passed=each(lambda n: f", a{n}"),
+        types=", double" * len(others),
+        declared="".join(f", double a{n}" for n in others),
+        passed="".join(f", a{n}" for n in others),
     )
 
 

@@ -27,14 +27,15 @@ from nngpverify.codegen.quadrature.factors import (
     Product,
     derivative,
     is_odd,
+    mean_of_sides,
     regular,
-    sides,
 )
 from nngpverify.codegen.quadrature.integrals import Integrals
 from nngpverify.codegen.quadrature.rule import Rule
 from nngpverify.model.pieces import Pieces, Spike
 from nngpverify.model.symbols import x
 
+_SWITCHES = (sympy.Piecewise, sympy.Heaviside, sympy.DiracDelta, sympy.Max, sympy.Min, sympy.sign)
 ARGUMENTS = VAR1, VAR2, COV = tuple(map(variable, ("var1", "var2", "cov")))
 _SD1, _SD2 = call("sqrt", VAR1).named("sd1"), call("sqrt", VAR2).named("sd2")
 _GAP = call("correlation_gap", *ARGUMENTS).named("gap")
@@ -140,25 +141,20 @@ def _mean(factor: Factor, variance: Node, sd: Node, rule: Rule, integrals: Integ
         lift(0) if is_odd(pieces) else integrals.mean(regular(pieces), rule, sd, as_array(lift(0)))
     )
     mean = smooth + total(_spike_mean(spike, sd, integrals) for spike in pieces.spikes)
-    return where(call("==", variance, 0), _at_origin(factor, integrals), mean)
+    return where(call("==", variance, 0), _at_origin(factor, sd, integrals), mean)
 
 
-def _at_origin(factor: Factor, integrals: Integrals) -> Node:
-    """The mean at variance 0: s(0), or for a derivative its limit as the variance falls."""
-    pieces, zero = factor.pieces, sympy.S.Zero
-    if factor.at_origin is not None and not factor.at_origin.has(
-        sympy.Piecewise, sympy.Heaviside, sympy.DiracDelta, sympy.Max, sympy.Min, sympy.sign
-    ):
+def _at_origin(factor: Factor, sd: Node, integrals: Integrals) -> Node:
+    """The mean at sd = 0: s(0), or for a derivative its limit as sd falls."""
+    pieces = factor.pieces
+    if factor.at_origin is not None and not factor.at_origin.has(*_SWITCHES):
         return integrals.number(factor.at_origin)
     if all(point.is_number for point in pieces.breaks):
-        index = sum(bool(point < 0) for point in pieces.breaks)
-        result = integrals.number(sides(pieces, index, zero))
+        result = integrals.number(mean_of_sides(pieces))
     else:
-        values, still = integrals.values(regular(pieces)), as_array(lift(0))
-        result = (
-            total(integrals.call(values, as_array(lift(z)), still, still) for z in (-1, 1))
-            * sympy.S.Half
-        )
+        values = integrals.values(regular(pieces))
+        both = (integrals.call(values, as_array(lift(z)), sd, lift(0)) for z in (-1, 1))
+        result = total(both) * sympy.S.Half
     weights: dict[int, Node] = defaultdict(lambda: lift(0))
     for spike in pieces.spikes:
         if spike.order % 2 == 0 and spike.location.is_zero is not False:

@@ -1,12 +1,13 @@
-"""The rule for one panel: Gauss-Legendre, with its nodes moved towards the ends."""
+"""The rule for one panel: Gauss-Legendre, with its nodes moved towards the ends.
+
+An activation turns within about 1 of a panel's end, and a panel can be 85 long. The change of
+variable 3 t^2 - 2 t^3 puts nodes there, and makes a square root at an end analytic.
+"""
 
 from functools import cache
 from typing import NamedTuple
 
 from scipy.special import roots_legendre
-
-# An activation turns within about 1 of a panel's end, and a panel can be 85 long.
-_GRADING = 0.9
 
 
 class Rule(NamedTuple):
@@ -33,8 +34,8 @@ class Rule(NamedTuple):
 
 # Each rule is both finer and wider than the last, so that a comparison tests both.
 RULES = (
-    *(Rule(48, 8.25), Rule(56, 8.5), Rule(64, 8.75), Rule(80, 9.25), Rule(96, 10.0)),
-    *(Rule(128, 11.5), Rule(176, 13.5), Rule(256, 17.0)),
+    *(Rule(48, 8.25), Rule(56, 8.5), Rule(64, 8.75), Rule(72, 9.0), Rule(80, 9.25)),
+    *(Rule(96, 10.0), Rule(128, 11.5), Rule(176, 13.5), Rule(256, 17.0)),
 )
 
 
@@ -42,6 +43,5 @@ RULES = (
 def _table(rule: Rule) -> list[tuple[float, float]]:
     roots, weights = roots_legendre(rule.count)
     t = (1 + roots) / 2
-    nodes = t + _GRADING * (t * t * (3 - 2 * t) - t)
-    weights = weights / 2 * (1 + _GRADING * (6 * t * (1 - t) - 1))
+    nodes, weights = t * t * (3 - 2 * t), 3 * t * (1 - t) * weights
     return list(zip(nodes.tolist(), weights.tolist(), strict=True))
