@@ -20,7 +20,7 @@ _HOMES = {
     "convergence": "verification.convergence.study",
     "degeneracy": "limit.degeneracy",
     "fluctuations": "limit.fluctuations.network",
-    "required_width": "limit.fluctuations.network",
+    "required_width": "limit.fluctuations.width",
     "check": "verification.claims.check",
     "criticality": "limit.criticality",
     "delta_method": "kernel.delta",
@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from nngpverify.limit.criticality import criticality as criticality
     from nngpverify.limit.degeneracy import degeneracy as degeneracy
     from nngpverify.limit.fluctuations.network import fluctuations as fluctuations
-    from nngpverify.limit.fluctuations.network import required_width as required_width
+    from nngpverify.limit.fluctuations.width import required_width as required_width
     from nngpverify.limit.posterior.inference import posterior as posterior
     from nngpverify.model.activation import Activation as Activation
     from nngpverify.model.errors import AccuracyError as AccuracyError

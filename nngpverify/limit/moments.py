@@ -18,23 +18,25 @@ from typing import Any
 
 import numpy as np
 
+from nngpverify.limit.derivatives import (
+    entry_points,
+    first_order,
+    partials,
+    second_order,
+    third_order,
+)
 from nngpverify.limit.first_layer.cubature import COPIES, Cubature
 from nngpverify.limit.matrix import gram_matrix
 from nngpverify.limit.values import expectation_values
 from nngpverify.model.activation import Activation
 from nngpverify.model.arrays import Array, input_rows
 from nngpverify.model.errors import InputError
-from nngpverify.model.expectation import Expectation, kernel_of
+from nngpverify.model.expectation import Expectation
 from nngpverify.model.layers import Dense, Network, per_layer, require_network
 from nngpverify.model.limits import whole_number
 from nngpverify.runtime.memory import require_memory
 
-_ROUNDING = 2.0**-49  # 1 - |rho| below this is 0
-_ALIGNED = 1e-12  # below this, the singular terms of D^2 M : C cancel to noise
 _SYMMETRIC = 1e-9  # a standardised third moment below this is 0
-_STEP = 2.0**-7
-# Central differences of order 8: the weights of f(k) -+ f(-k), for k = 1 .. 4.
-_STENCIL = ((4 / 5, 8 / 5), (-1 / 5, -1 / 5), (4 / 105, 8 / 315), (-1 / 280, -1 / 560))
 
 
 Powers = Callable[[int, int], Array]  # (i, j) -> E[s(z_a)^i s(z_b)^j]
@@ -95,7 +97,7 @@ def first_kernel(layer: Dense, x: Array) -> Array:
 
 def entry_values(expectation: Expectation, kernel: Array) -> Array:
     """The expectation at (K_aa, K_bb, K_ab), for a matrix K or a stack of them."""
-    return expectation_values(expectation, *_points(kernel))
+    return expectation_values(expectation, *entry_points(kernel))
 
 
 def _recursion(
@@ -149,10 +151,10 @@ def _next_moments(before: LayerMoments, layer: Dense, width: int, powers: Powers
         derivatives = partials(s, before.kernel)
         carried = _carried(before, derivatives)
         if before.skew_shift is not None:
-            skew = gain * _first_order(derivatives, before.skew_shift)
+            skew = gain * first_order(derivatives, before.skew_shift)
     shift = gain * carried[0]
     if before.third_aab is not None:
-        gained = gain * _third_order(s, before.kernel, before.third_aab)
+        gained = gain * third_order(s, before.kernel, before.third_aab)
         shift, skew = shift + gained, gained if skew is None else skew + gained
     variance, with_diagonal, between = (
         gain**2 * (new / width + old) for new, old in zip(fresh, carried[1:], strict=True)
@@ -176,45 +178,12 @@ def _next_moments(before: LayerMoments, layer: Dense, width: int, powers: Powers
     return moments if is_odd else replace(moments, third_aab=k3 * third)
 
 
-def _first_order(derivatives: Sequence[Array], shift: Array) -> Array:
-    """DM B."""
-    half = derivatives[0] * shift.diagonal()[:, None]
-    return half + half.T + derivatives[1] * shift
-
-
-def second_order(derivatives: Sequence[Array], abab: Array, aaab: Array, aabb: Array) -> Array:
-    """D^2 M : C / 2, from three kinds of entry of C. Price's theorem gives T_12 = T_cc / 4."""
-    t_11, t_1c, t_cc = derivatives[2:]
-    half = t_11 * abab.diagonal()[:, None] / 2 + t_1c * aaab
-    return half + half.T + t_cc * (abab / 2 + aabb / 4)
-
-
-def _third_order(s: Activation, kernel: Array, aab: Array) -> Array:
-    """k3 : E[d^3 (s(u) s(v))] / 6. On a row and its copy, that is a derivative of s^2."""
-    var1, var2, cov = _points(kernel)
-    aligned = (np.abs(cov) >= (1 - _ALIGNED) * np.sqrt(var1) * np.sqrt(var2)) & (cov != 0)
-    if (aligned & (np.abs(cov - var1) > 4 * _ALIGNED * var1)).any():
-        raise InputError(
-            "With skewed hidden weights, the mean shift is not available on inputs that are "
-            "multiples of each other. Drop one of them, or use simulate instead."
-        )
-    safe = np.where(var1 > 0, var1, 1.0)  # a row of variance 0 has no cumulants
-    first, second = (
-        expectation_values(Expectation(s, s, *orders), safe, var2, np.where(aligned, 0.0, cov))
-        for orders in ((3, 0), (2, 1))
-    )
-    aaa = aab.diagonal()[:, None]
-    half = aaa * first / 6 + aab * np.where(var2 > 0, second, 0.0) / 2
-    square = expectation_values(Expectation(s.power(2), s.power(0), 3), safe, safe, 0.0)
-    return np.where(aligned, aaa * square / 6, half + half.T)
-
-
 def _carried(before: LayerMoments, derivatives: Sequence[Array]) -> list[Array]:
     """DM B + D^2 M : (C + k4 / 3) / 2, and the three kinds of entry of DM C DM^T."""
     t_1, t_c = derivatives[:2]
     c_abab, c_aaab, c_aabb = before.variance, before.with_diagonal, before.between_diagonals
     c_aaaa = c_abab.diagonal()[:, None]
-    shift = _first_order(derivatives, before.mean_shift)
+    shift = first_order(derivatives, before.mean_shift)
     shift += second_order(derivatives, c_abab, c_aaab, c_aabb)
     if (aabb := before.fourth_aabb) is not None and before.fourth_aaab is not None:
         shift += second_order(derivatives, aabb, before.fourth_aaab, aabb) / 3
@@ -224,56 +193,6 @@ def _carried(before: LayerMoments, derivatives: Sequence[Array]) -> list[Array]:
     slope = 2 * t_1.diagonal()[:, None]
     variance = t_1 * with_aa + (t_1 * with_aa).T + t_c * with_ab
     return [shift, variance, slope * with_aa, slope * slope.T * c_aabb]
-
-
-def partials(s: Activation, kernel: Array) -> list[Array]:
-    """T_1, T_c, T_11, T_1c and T_cc, or what acts as them on the boundary of the domain.
-
-    At |rho| = 1 or zero variance the partials may be infinite. But there S has rank one and can
-    move only along the ray t K, so the derivatives of T(t K) in t are all that counts. They are
-    shared between the two variances. The diagonal is such an entry.
-    """
-    var1, var2, cov = _points(kernel)
-    boundary = np.abs(cov) >= (1 - _ALIGNED) * np.sqrt(var1) * np.sqrt(var2)
-    inside, t = np.where(boundary, 0.0, cov), kernel_of(s)
-    found = [
-        np.zeros_like(cov)
-        if boundary.all()
-        else np.where(boundary, 0.0, expectation_values(t.diff(*names), var1, var2, inside))
-        for names in (["var1"], ["cov"], ["var1", "var1"], ["var1", "cov"], ["cov", "cov"])
-    ]
-    first, second = (np.broadcast_to(v, cov.shape)[boundary] for v in (var1, var2))
-    slope, curvature = _along_ray(t, first, second, cov[boundary])
-    share = np.where(first > 0, np.where(second > 0, 0.5, 1.0), 0.0)
-    unit = np.where(first > 0, first, 1.0)
-    found[0][boundary] = share * slope / unit
-    found[2][boundary] = share * curvature / unit / unit
-    return found
-
-
-def _along_ray(t: Expectation, var1: Array, var2: Array, cov: Array) -> tuple[Array, Array]:
-    """The first two derivatives of T(t var1, t var2, t cov) at t = 1, to about 1e-10."""
-
-    def at(steps: int) -> Array:
-        stretch = 1 + steps * _STEP
-        return expectation_values(t, stretch * var1, stretch * var2, stretch * cov)
-
-    centre, slope, curvature = at(0), np.zeros_like(cov), np.zeros_like(cov)
-    for steps, (odd, even) in enumerate(_STENCIL, start=1):
-        above, below = at(steps) - centre, at(-steps) - centre
-        slope += odd * (above - below)
-        curvature += even * (above + below)
-    return slope / _STEP, curvature / _STEP**2
-
-
-def _points(kernel: Array) -> tuple[Array, Array, Array]:
-    """(var1, var2, cov). A cov within rounding of the boundary goes just past it, which counts as
-    on it: with a jump in s, rho = 1 - 1e-16 would grow to 0.99 in three layers."""
-    diagonal = kernel.diagonal(0, -2, -1)
-    var1, var2 = diagonal[..., :, None], diagonal[..., None, :]
-    edge = np.sqrt(var1) * np.sqrt(var2)
-    aligned = np.abs(kernel) >= (1 - _ROUNDING) * edge
-    return var1, var2, np.where(aligned, np.sign(kernel) * edge * (1 + _ROUNDING), kernel)
 
 
 def _finite(matrix: Array, number: int) -> Array:

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from nngpverify.limit.derivatives import partials, second_order
 from nngpverify.limit.first_layer.cubature import Cubature
 from nngpverify.limit.fluctuations.pairs import pack, pairs, places, unpack
 from nngpverify.limit.fluctuations.products import Products, exact_products
 from nngpverify.limit.fluctuations.roots import root_derivative, symmetric
 from nngpverify.limit.fluctuations.sobol import REPLICATES, Sobol, mean_and_error
-from nngpverify.limit.moments import entry_values, first_kernel, partials, second_order
+from nngpverify.limit.moments import entry_values, first_kernel
 from nngpverify.model.activation import Activation
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import InputError

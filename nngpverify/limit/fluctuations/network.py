@@ -1,11 +1,9 @@
-"""The delta method through a whole network, and the width that a given accuracy needs."""
+"""The delta method through a whole network."""
 
 import math
-from bisect import bisect_left
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -23,7 +21,7 @@ from nngpverify.limit.fluctuations.transport import Distance, Expansion, predict
 from nngpverify.limit.moments import LayerMoments, layer_moments, require_expansion
 from nngpverify.model.activation import as_activation
 from nngpverify.model.arrays import Array, input_rows
-from nngpverify.model.errors import InputError, quoted
+from nngpverify.model.errors import InputError
 from nngpverify.model.layers import Dense, Network, per_layer, require_network
 from nngpverify.model.limits import whole_number
 from nngpverify.runtime.threads import single_threaded_blas
@@ -219,34 +217,6 @@ def fluctuations(
     )
     sobol = Sobol.checked(seed, points)
     return Fluctuations(net, x, widths, whole_number("n_out", n_out), sobol, _last(net, x, widths))
-
-
-def required_width(net: Network, x: Any, w2: float = 0.01, *, n_out: int = 1, seed: int = 0) -> int:
-    """The least common width at which the predicted W_2 to the limit is at most `w2`.
-
-    >>> from nngpverify import MLP
-    >>> required_width(MLP(depth=1, activation="relu", weight_var=2.0), [[0.5**0.5]], w2=0.01)
-    154
-    """
-    target = positive_distance(w2)
-    return least_stretch(fluctuations(net, x, width=1, n_out=n_out, seed=seed).distance, target)
-
-
-def least_stretch(distance: Distance, target: float) -> int:
-    stretch = 1 + bisect_left(
-        range(1, MAX_WIDTH), True, key=lambda n: distance.at(n).value <= target
-    )
-    if stretch == MAX_WIDTH:
-        raise InputError(
-            f"w2={target:g} needs a width above {MAX_WIDTH:.1e}. Ask for a larger one."
-        )
-    return stretch
-
-
-def positive_distance(w2: Any) -> float:
-    if isinstance(w2, bool) or not isinstance(w2, Real) or not 0 < float(w2) < math.inf:
-        raise InputError(f"w2 must be a positive number, such as 0.01; got {quoted(w2)}.")
-    return float(w2)
 
 
 def _last(net: Network, x: Array, widths: tuple[int, ...], *copies: Any) -> LayerMoments:

@@ -23,7 +23,7 @@ _MOMENT_INPUTS = 4
 
 def martingale_controls(
     layers: tuple[Dense, ...], limits: Array, widths: Sequence[int], drawn: Array, whitening: Array
-) -> Array:
+) -> tuple[Array, list[Array]]:
     """M's entries in standard coordinates; on one input, also each layer's M^2 less its mean.
 
     `limits` holds K^1 .. K^(depth+1), and `drawn` holds S^1 .. S^(depth+1) of each network.
@@ -56,7 +56,7 @@ def martingale_controls(
             squares.append((martingale**2 - variance) / spread)
     linear = pack(whitening.T @ unpack(martingale, 1) @ whitening)
     scale = np.sqrt(np.square(linear).mean(axis=0).max(initial=0))
-    return np.hstack([linear / scale if scale > _ROUNDING else 0 * linear, *squares[::-1]])
+    return linear / scale if scale > _ROUNDING else 0 * linear, squares[::-1]
 
 
 def moment_controls(draw: LayerDraw, limit: Array) -> Array:

@@ -10,8 +10,10 @@ import numpy as np
 
 from nngpverify.finite.layer import LayerDraw
 from nngpverify.finite.sampler import Sampler
+from nngpverify.limit.fluctuations.network import fluctuations
 from nngpverify.limit.fluctuations.sobol import Sobol
 from nngpverify.model.arrays import Array
+from nngpverify.model.errors import InputError
 from nngpverify.model.estimate import Estimate
 from nngpverify.model.layers import Network
 from nngpverify.runtime.threads import single_threaded_blas
@@ -66,8 +68,10 @@ class Experiment:
             statistic, draws, (self.seed, *widths), self.executor
         )
         with single_threaded_blas():
-            controls = martingale_controls(self.net.layers, self.limits, widths, drawn, whitening)
-            weights, last = weighting(np.hstack([controls, moments])), drawn[:, -1]
+            linear, squares = martingale_controls(
+                self.net.layers, self.limits, widths, drawn, whitening
+            )
+            weights, last = weighting(linear, np.hstack([*squares, moments])), drawn[:, -1]
             variances = ((last @ whitening) * whitening).sum(axis=1)
             if is_mixture:
                 laws = (tails.mixture_tails(column, reach(self.p)) for column in variances.T)
@@ -75,7 +79,8 @@ class Experiment:
                 laws = (tails.inverted_tails(part, self.p) for part in rest[0].swapaxes(0, 1))
             projections = [projected_distance(law, weights, self.p) for law in laws]
             lengths = deviations[: len(projections)]
-            lower, resolved = lower_bound(projections, lengths, weights, self.p, self.n_out)
+            unseen = self._unseen(widths, last, weights.weights)
+            lower, resolved = lower_bound(projections, lengths, weights, self.p, self.n_out, unseen)
             if len(kernel) == self.n_out == 1:
                 upper, method = lower, "exact"
             elif is_mixture:
@@ -91,6 +96,20 @@ class Experiment:
         return Measurement(
             lower, upper, method, resolved, remainder, draws, weights.rejected, at_limit
         )
+
+    def _unseen(self, widths: tuple[int, ...], drawn: Array, weights: Array) -> float:
+        """The distance that rare events may hide, if the draws lack most of the variance of S."""
+        try:
+            theory = fluctuations(self.net, self.x, width=widths)
+        except InputError:
+            return 0.0
+        diagonal, limit = drawn.diagonal(0, 1, 2), theory.kernel.diagonal()
+        seen = weights @ np.square(diagonal - weights @ diagonal)
+        lacking = (
+            np.maximum(theory.variance.diagonal() - 2 * seen, 0) / np.maximum(limit, 1e-100) ** 2
+        )
+        missed = np.sqrt(lacking / len(drawn)) + lacking / 3  # in the mean of S, and in its spread
+        return float(np.sqrt(self.n_out * limit @ missed**2))
 
 
 def _statistic(limits: Array, inverted: Array, layers: Iterator[LayerDraw]) -> tuple[Array, ...]:

@@ -1,5 +1,6 @@
 """W_p along the limit's principal axes: exact in one dimension, and a lower bound in several."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from nngpverify.verification.convergence.tails import Tails
 from nngpverify.verification.convergence.weighting import Weighting
 
 _RESOLVED = 3.0  # times the noise floor
+_BLIND = 0.5  # the relative error of a tail probability
 _ROUNDING = 1e-10
 _QUADRATURE = 2e-5  # relative
 
@@ -48,15 +50,25 @@ def projected_distance(tails: Tails, draws: Weighting, p: float) -> Projection:
         return float(top * (density @ (np.abs(values) / top) ** p) ** (1 / p))
 
     inside = np.clip(grid, z[0], z[-1])
-    distance = norm(PchipInterpolator(z, t)(inside) - inside)
+    moves = PchipInterpolator(z, t)(inside) - inside
+    distance = norm(moves)
     gaps = (t - z) / (distance or 1.0)
     influence = signed @ (np.abs(gaps) ** (p - 1) * np.sign(gaps) * np.gradient(t))
-    spread = draws.error(signed) * np.gradient(t, z) * np.sqrt(2 * np.pi) * np.exp(z**2 / 2)
-    return Projection(distance, influence, norm(np.interp(grid, z, spread)), tails.error)
+    errors = draws.error(signed)
+    spread = errors * np.gradient(t, z) * np.sqrt(2 * np.pi) * np.exp(z**2 / 2)
+    # A tail that rests on a draw or two may be far heavier, so its share is not known at all.
+    blind = np.interp(grid, z, errors > _BLIND * np.abs(draws.weights @ signed)) > 0
+    unknown = distance * (norm(moves * blind) / (distance or 1.0)) ** p
+    return Projection(distance, influence, norm(np.interp(grid, z, spread)), tails.error + unknown)
 
 
 def lower_bound(
-    projections: Sequence[Projection], deviations: Array, draws: Weighting, p: float, n_out: int
+    projections: Sequence[Projection],
+    deviations: Array,
+    draws: Weighting,
+    p: float,
+    n_out: int,
+    unseen: float,
 ) -> tuple[Estimate, bool]:
     """The bound, and whether it stands clear of the noise.
 
@@ -71,14 +83,14 @@ def lower_bound(
         return float(top * np.linalg.norm(lengths * values / top, order))
 
     distances, influences, floors, errors = map(np.array, zip(*projections, strict=True))
-    value, method = total(distances), total(errors + _ROUNDING)
+    value, method = total(distances), total(errors + _ROUNDING) + unseen
     floor = total(floors) + method
     if not value > _RESOLVED * floor:
         return Estimate(value, floor, "standard error"), False
     noise = draws.error(lengths * (lengths * distances / value) ** (order - 1) @ influences)
     # Noise that is orthogonal to the gap lengthens it, by floor^2 / (2 value).
-    error = np.linalg.norm([noise, floor**2 / (2 * value), method, _QUADRATURE * value])
-    return Estimate(value, float(error), "standard error"), True
+    error = math.hypot(noise, floor**2 / (2 * value), method, _QUADRATURE * value)
+    return Estimate(value, error, "standard error"), True
 
 
 def _scores(

@@ -69,7 +69,7 @@ def output_convergence(
     expected = ranks.rate or (-0.5 if ranks.degenerate else predicted.rate)
     verdict, summary = judged(widths, found, rates, expected, ceiling)
     if ranks.outside:
-        summary += f" That is the expansion's rate, and no theorem's: {ranks.outside}."
+        summary += f" Trevisan's bounds do not apply: {ranks.outside}."
     hidden = [
         f"{n:g}" for n, m in zip(labels, found, strict=True) if not (m.resolved or m.at_limit)
     ]

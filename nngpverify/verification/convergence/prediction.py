@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from nngpverify.limit.fluctuations.network import Fluctuations, fluctuations, least_stretch
+from nngpverify.limit.fluctuations.network import Fluctuations, fluctuations
+from nngpverify.limit.fluctuations.width import least_stretch
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import InputError
 from nngpverify.model.estimate import Estimate

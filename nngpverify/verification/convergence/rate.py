@@ -13,7 +13,7 @@ from nngpverify.verification.convergence.distance import Measurement
 NO_RATE = Estimate(math.nan, math.inf, "standard error")
 _REFUTE, _VERIFY = 4.0, 3.0  # standard errors
 _HALF_GAP = 0.25  # between the exponents -1, -1/2 and 0
-_MARGIN = 0.02
+_MARGIN, _ROOM = 0.02, 1.05  # on the exponent, and on the prediction
 
 
 def fitted_rate(widths: Array, distances: Sequence[Estimate], resolved: Sequence[bool]) -> Estimate:
@@ -54,15 +54,17 @@ def judged(
     exact = found[0].method == "exact"
     subject = "The distance" if exact else "The lower bound"
     falls = f"{subject} goes as n^({lower.value:.3f} +- {lower.error:.2g})"
-    law = "1/n" if expected == -1 else "1/sqrt(n)"
+    law = "c/n" if expected == -1 else "c/sqrt(n)"
     slower = lower.value - _REFUTE * lower.error > expected + allowance + _MARGIN
-    if (
-        slower
-        and kept[-1].lower.value - _REFUTE * kept[-1].lower.error > ceiling + kept[-1].remainder
-    ):
+    last = kept[-1]
+    larger = last.lower.value - _REFUTE * last.lower.error > _ROOM * ceiling + last.remainder
+    if slower and larger:
         return "refuted", f"{falls}: slower than {law}, by more than the next order can explain."
     if any(m.contradicted for m in found):
-        return "inconclusive", f"{falls}, but the draws contradict the mean of S under the kernel."
+        cause = "the kernel is wrong, or the layers are too narrow for so few draws"
+        return "inconclusive", f"{falls}, but the draws miss the mean of S: {cause}."
+    if larger:
+        return "inconclusive", f"{falls}, but exceeds the prediction."
     if slower or not lower.value + _VERIFY * lower.error < expected + _HALF_GAP:
         return (
             "inconclusive",
@@ -71,7 +73,7 @@ def judged(
     if not upper.value + _VERIFY * upper.error < expected + _HALF_GAP:
         return "inconclusive", f"{falls}, but no upper bound shows {law} at these widths."
     both = "" if exact else f", and the upper as n^({upper.value:.3f} +- {upper.error:.2g})"
-    return "verified", f"{falls}{both}, in keeping with {law}."
+    return "verified", f"{falls}{both}, in keeping with W <= {law}."
 
 
 def _shares(widths: Array) -> Array:

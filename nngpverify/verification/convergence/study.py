@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from nngpverify.limit.fluctuations.network import positive_distance
+from nngpverify.limit.fluctuations.width import positive_distance
 from nngpverify.limit.matrix import layer_kernels
 from nngpverify.limit.moments import require_expansion
 from nngpverify.model.arrays import input_rows

@@ -10,6 +10,7 @@ from nngpverify.model.arrays import Array
 _DRAWS_PER_CONTROL = 10
 _CONSTANT = 1e-4  # a combination of controls that varies less than this is rounding
 _SIGNIFICANT = 6.0
+_MOST_LEVERAGE = 0.9  # past it, a fit rests on one draw and cannot tell its own error
 _NEWTON_STEPS = 30
 
 
@@ -29,32 +30,44 @@ class Weighting:
     @cached_property
     def _shares(self) -> Array:
         """A draw pulls the fit towards itself, which its leverage undoes."""
-        leverage = np.minimum(np.square(self.basis).sum(axis=1), 0.99)
+        leverage = np.square(self.basis).sum(axis=1)
         return np.asarray(np.square(self.weights / (1 - leverage)))
 
 
-def weighting(controls: Array) -> Weighting:
-    """The weights nearest to equal, in entropy, under which every column has its mean of 0.
+def weighting(linear: Array, further: Array) -> Weighting:
+    """Weights for all the controls, or else for the linear ones, or else equal weights.
 
-    Columns are of order 1, with the most useful first.
+    Columns are of order 1, with the most useful first. The further ones have heavier tails, so a
+    narrow network may need more draws for them than there are.
     """
-    count = len(controls)
-    controls = controls[:, : count // _DRAWS_PER_CONTROL]
-    equal, constant = np.full(count, 1 / count), np.full((count, 1), count**-0.5)
+    count = len(linear)
+    for controls in np.hstack([linear, further]), linear:
+        if (found := _tilted(controls[:, : count // _DRAWS_PER_CONTROL])) is not None:
+            return found
+    return Weighting(np.full(count, 1 / count), np.full((count, 1), count**-0.5), rejected=True)
+
+
+def _tilted(controls: Array) -> Weighting | None:
+    """The weights nearest to equal, in entropy, under which every column has its mean of 0."""
     if not np.isfinite(controls).all():
-        return Weighting(equal, constant, rejected=True)
+        return None
+    count, root = len(controls), len(controls) ** 0.5
     basis, sizes, axes = np.linalg.svd(controls - controls.mean(axis=0), full_matrices=False)
-    kept = sizes > _CONSTANT * count**0.5
-    standard = controls @ axes[kept].T * (count**0.5 / sizes[kept])
-    if np.linalg.norm(standard.mean(axis=0)) * count**0.5 < kept.sum() ** 0.5 + _SIGNIFICANT:
-        weights, tilt = equal, np.zeros(standard.shape[1])
-        for _ in range(_NEWTON_STEPS):
-            mean = weights @ standard
-            if np.linalg.norm(mean) < 1e-11:
-                return Weighting(weights, np.hstack([constant, basis[:, kept]]))
-            spread = (standard.T * weights) @ standard - np.outer(mean, mean)
-            tilt -= np.linalg.lstsq(spread, mean)[0]
-            exponents = standard @ tilt
-            weights = np.exp(exponents - exponents.max())
-            weights /= weights.sum()
-    return Weighting(equal, constant, rejected=True)
+    scores = axes @ controls.mean(axis=0) * root / np.maximum(sizes / root, _CONSTANT)
+    kept = sizes / root > _CONSTANT
+    basis = np.hstack([np.full((count, 1), 1 / root), basis[:, kept]])
+    if np.linalg.norm(scores) > len(scores) ** 0.5 + _SIGNIFICANT:
+        return None
+    if np.square(basis).sum(axis=1).max() > _MOST_LEVERAGE:
+        return None
+    standard = controls @ axes[kept].T * (root / sizes[kept])
+    weights, tilt = np.full(count, 1 / count), np.zeros(standard.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        mean = weights @ standard
+        if np.linalg.norm(mean) < 1e-11:
+            return Weighting(weights, basis)
+        tilt -= np.linalg.lstsq((standard.T * weights) @ standard - np.outer(mean, mean), mean)[0]
+        exponents = standard @ tilt
+        weights = np.exp(exponents - exponents.max())
+        weights /= weights.sum()
+    return None
