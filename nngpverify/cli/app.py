@@ -26,7 +26,7 @@ app = typer.Typer(
 )
 app.command()(verify)
 app.command()(derive)
-app.command()(check)
+app.command(context_settings={"ignore_unknown_options": True})(check)  # a formula may begin with -
 app.command()(codegen)
 app.command()(gram)
 app.command()(convergence)

@@ -1,0 +1,230 @@
+"""Judge a function: is its formula right, and how accurate is its floating-point arithmetic?"""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nngpverify.codegen.accuracy import ULP_STANDARD
+from nngpverify.highprec.quadrature import integrate
+from nngpverify.model.arrays import Array
+from nngpverify.model.errors import InputError
+from nngpverify.model.points import exact_point
+from nngpverify.report.data import Curve, Plot, Section, Table
+from nngpverify.verification.claims import phrases
+from nngpverify.verification.claims.calls import Code, OutOfTimeError
+from nngpverify.verification.claims.explanations import Suspect, what_it_is
+from nngpverify.verification.claims.phrases import short
+from nngpverify.verification.claims.question import Finding, Question
+from nngpverify.verification.claims.regions import Mask, correlations, guard, where_it_holds
+from nngpverify.verification.claims.samples import grid, in_domain
+from nngpverify.verification.claims.trial import (
+    BACKWARD_ULPS,
+    FORMATS,
+    Trial,
+    float_samples,
+    reach,
+)
+
+_LOST = 1000  # ULP; fewer are not worth a sentence
+_REFINED = 2  # points in each region, where precise values are slow
+
+
+def judge_code(question: Question, code: Code, rtol: float | None, strict: bool) -> Finding:
+    try:
+        trials = _trials(question, code, rtol)
+    except OutOfTimeError as error:
+        return Finding("inconclusive", "high-precision", str(error), [])
+    findings = [_judged(trial, code, strict) for trial in trials]
+    worst = min(findings, key=lambda f: ("refuted", "inconclusive", "verified").index(f.verdict))
+    largest = 4.0 ** reach(question, code.dtype)
+    settings = {
+        "called with": code.style,
+        "dtype": code.dtype.name,
+        "rtol": trials[0].rtol,
+        "strict": strict,
+        "variances": "all" if strict and question.is_elementary else _between(largest),
+        "points": sum(len(trial.samples) for trial in trials),
+    }
+    if question.kernel.parameters:
+        settings["parameters"] = [[phrases.plain(p) for p in t.parameters] for t in trials]
+    return replace(worst, settings=settings)
+
+
+def _trials(question: Question, code: Code, rtol: float | None) -> list[Trial]:
+    few = sorted(in_domain(question, grid((), (), 2)), key=lambda s: not s.cov * s.determinant)
+    probes = [sample[:3] for sample in few if sample.parameters == few[0].parameters][:4]
+    code.adapt(np.array(probes, dtype=float).T, tuple(map(float, few[0].parameters)))
+    samples = float_samples(question, code.dtype)
+    tolerance = rtol or FORMATS[code.dtype.name].tolerance
+    return [
+        Trial(question, code, [s for s in samples if s.parameters == parameters], tolerance)
+        for parameters in dict.fromkeys(sample.parameters for sample in samples)
+    ]
+
+
+def _between(largest: float) -> str:
+    return f"0, and {short(1 / largest, 2)} to {short(largest, 2)}"
+
+
+def _judged(trial: Trial, code: Code, strict: bool) -> Finding:
+    question, counted = trial.question, trial.in_reach() | strict
+    miss = trial.first_miss(counted)
+    inexact = trial.first_inexact() if strict and miss is None else None
+    accuracy = _accuracy(trial, strict)
+    if (index := inexact[0] if inexact else miss) is not None:
+        summary = f"{_at(trial, index)}."
+        if inexact:
+            summary += (
+                f" That is within the tolerance, but off by {short(inexact[1])} ULP, where the "
+                f"strict standard allows {short(inexact[2])}."
+            )
+        if not _is_confirmed(trial, index):
+            return _unconfirmed(trial, index)
+        reasons = [] if inexact else _reasons(trial, code, counted)
+        data = {"claimed": trial.values[index], "true": trial.exact.get(index, trial.truth[index])}
+        sections = [replace(accuracy, data={**accuracy.data, **data})]
+        return Finding(
+            "refuted", "high-precision", summary, sections, reasons, trial.samples[index]
+        )
+    if (unknown := np.isnan(trial.truth) & counted).any():
+        return _unconfirmed(trial, int(np.argmax(unknown)))
+    for index in np.flatnonzero(trial.regions()["interior"])[-2:].tolist():
+        if not _is_confirmed(trial, index):
+            return _unconfirmed(trial, index)
+    standard = f"{ULP_STANDARD} ULP times max(1, condition number)" if strict else short(trial.rtol)
+    summary = (
+        f"The code gives {question.name} to within {standard}, in {trial.dtype.name}, at "
+        f"{counted.sum()} sampled points that include the edges of the domain."
+    )
+    remarks = list(_lost_digits(trial))
+    if (beyond := trial.misses() & ~counted).any():
+        remarks.append(
+            f"The verdict covers variances of {_between(4.0 ** reach(question, trial.dtype))}; "
+            f"strict=True also counts what lies beyond. {_at(trial, int(np.argmax(beyond)))}."
+        )
+    return Finding("verified", "high-precision", summary, [accuracy], remarks)
+
+
+def _at(trial: Trial, index: int) -> str:
+    value = trial.dtype.type(trial.values[index])
+    did = f"raises {trial.raised[index]}" if trial.raised[index] else f"returns {value!s}"
+    return (
+        f"At {phrases.point(trial.question, trial.samples[index])} the code "
+        f"{did.replace('returns nan', 'returns NaN')}, and {trial.question.name} is "
+        f"{float(trial.truth[index])}"
+    )
+
+
+def _is_confirmed(trial: Trial, index: int) -> bool:
+    """False if the definition contradicts the value that the code was held to."""
+    with suppress(InputError):
+        found = integrate(trial.kernel.expectation, exact_point(*trial.points[:, index]), 12)
+        scale, truth = float(trial.question.scale), float(trial.truth[index])
+        room = 1e-10 * float(trial.size[index]) + abs(scale) * float(found.error) + 1e-300
+        return scale * float(found) == truth or abs(scale * float(found) - truth) <= room
+    return True
+
+
+def _unconfirmed(trial: Trial, index: int) -> Finding:
+    summary = (
+        f"The true value at {phrases.point(trial.question, trial.samples[index])} could not be "
+        "established. Use where= to leave such points out."
+    )
+    return Finding("inconclusive", "high-precision", summary, [])
+
+
+def _reasons(trial: Trial, code: Code, counted: Mask) -> list[str]:
+    def function(*points: Array) -> Array:
+        return code(np.array(points), tuple(map(float, trial.parameters)))[0]
+
+    tolerance = max(trial.rtol, FORMATS[trial.dtype.name].tolerance)
+    suspect = Suspect(trial.question, trial.parameters, function, tolerance, trial.samples)
+    reasons: list[str] = []
+    with suppress(OutOfTimeError):  # the verdict stands without an explanation
+        reasons += what_it_is(suspect)
+        if not reasons:
+            reasons += _flaws(trial, suspect, counted)
+    return reasons
+
+
+def _flaws(trial: Trial, suspect: Suspect, counted: Mask) -> Iterator[str]:
+    """For code that is not some other function: which parts of the domain it gets wrong."""
+    regions, errors = trial.regions(), trial.errors()
+    missed = trial.misses() & counted
+    inside = regions["interior"]
+    is_right = inside.any() and not (missed & inside).any()
+    if is_right:
+        yield "The formula is right inside the domain: the fault is at its edges."
+    elif inside.any() and np.median(errors[inside]) > 1e-15 and errors[inside].max() < 0.01:
+        with np.errstate(all="ignore"):
+            worst = np.median(np.abs(trial.values / trial.truth - 1)[inside & (trial.truth != 0)])
+        yield f"At ordinary points it matches to {phrases.matching_digits(math.log10(worst))} digits."
+    broken = missed & ~np.isfinite(trial.values)
+    if names := [name for name, mask in regions.items() if (broken & mask).any()]:
+        places = "everywhere" if broken[counted].all() else " and ".join(map(_place, names))
+        rest = ", and is right elsewhere" if is_right and not (missed & ~broken).any() else ""
+        yield f"It gives NaN, an infinity or an exception {places}{rest}."
+    var1, var2, cov = trial.points
+    diagonal = missed & ~broken & (var1 == var2) & (cov == var1) & regions["near rho = 1"]
+    if is_right and diagonal.any() and trial.truth[first := np.argmax(diagonal)]:
+        bias = trial.values[first] / trial.truth[first] - 1
+        yield (
+            f"It is biased by {short(abs(bias), 2)} on the diagonal, relative to the value: too "
+            f"{'large' if bias > 0 else 'small'}."
+        )
+    yield from guard(suspect, trial.points, trial.values, trial.truth, trial.size)
+    yield from where_it_holds(trial.points[:, counted], missed[counted])
+    if is_right:
+        yield from _lost_digits(trial)
+
+
+def _lost_digits(trial: Trial) -> Iterator[str]:
+    """Where the error passes the tolerance, but is large beside the value itself."""
+    ulps = np.where(trial.misses() | (trial.truth == 0) | ~trial.in_reach(), 0, trial.ulps())
+    lost = [
+        f"{_place(name)} (up to {short(worst, 2)} ULP)"
+        for name, mask in trial.regions().items()
+        if name != "interior" and (worst := ulps[mask].max(initial=0)) > _LOST
+    ]
+    if lost and trial.question.is_elementary:
+        yield f"Digits are lost {' and '.join(lost)}."
+
+
+def _place(region: str) -> str:
+    return "in the interior" if region == "interior" else f"at {region}".replace("at near", "near")
+
+
+def _accuracy(trial: Trial, strict: bool) -> Section:
+    regions = {name: mask for name, mask in trial.regions().items() if mask.any()}
+    rough = trial.ulps()
+    for mask in regions.values():
+        for index in np.flatnonzero(mask)[np.argsort(-rough[mask], kind="stable")][:_REFINED]:
+            trial.refine(int(index))
+    ulps, errors = trial.ulps(), trial.errors()
+    missed = trial.misses() & (trial.in_reach() | strict)
+    measured = np.isin(np.arange(len(ulps)), list(trial.exact))
+    rows: list[list[Any]] = []
+    for name, mask in regions.items():
+        worst = int(np.argmax(np.where(mask, np.where(measured, ulps, -1), -2)))
+        at = tuple(trial.points[:, worst].tolist())
+        rows.append(
+            [name, int(mask.sum()), int(missed[mask].sum()), errors[mask].max(), ulps[worst], at]
+        )
+    size = "its size at those variances" if trial.kernel.variables else "sqrt(T_11 T_22)"
+    table = Table("", ["region", "points", "failed", "worst error", "worst ULP", "at"], rows)
+    shown = ~trial.regions()["extreme scale"] & ~trial.regions()["zero variance"]
+    rho = correlations(trial.points)[shown].tolist()
+    curves = [Curve("code", rho, np.maximum(ulps[shown], 0.01).tolist())]
+    curves.append(Curve(f"{ULP_STANDARD} ULP", [-1, 1], [ULP_STANDARD] * 2, style="dashed"))
+    plot = Plot("Error against correlation", "rho", "ULP (at least 0.01)", curves, log_y=True)
+    summary = (
+        f"A point fails if its error, relative to {size}, is over {short(trial.rtol)} and more "
+        f"than a change of {BACKWARD_ULPS} ULP in the inputs explains. ULP are those of the true "
+        f"value in {trial.dtype.name}."
+    )
+    data = {"worst_ulp": {row[0]: row[4] for row in rows}}
+    return Section("Floating-point accuracy", summary, blocks=[table, plot], data=data)
