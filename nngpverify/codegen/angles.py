@@ -6,7 +6,7 @@ nothing, as in ReLU's sin(t) - t cos(t). About the nearest end they cancel exact
 
 from collections import defaultdict
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import sympy
 
@@ -107,15 +107,23 @@ def _end_series(builder: Products, group: Group) -> Node | None:
     ]
     if not all(c.is_Rational for coefficients in series for c in coefficients):
         return None
-    order, taylor = end_series(*([Fraction(c.p, c.q) for c in part] for part in series))
     number, symbolic = unit.as_independent(*unit.free_symbols, as_Add=False)
-    # The fit carries the constant's size, which saves a rounding, and starts positive.
-    lead = 1 if taylor[0] > 0 else -1
-    factor = lead * abs(number) * sympy.sqrt(2)
-    gap = builder.at.gap
-    fit = horner([factor * sympy.Rational(c) for c in economised(taylor)], gap)
-    fit = fit.named("fit", "The angle and sine terms, as a series about the nearest of rho = +-1.")
-    shape = call("sqrt", gap) * gap**order * fit
+    sign, shape = fitted(builder.at.gap, *series, abs(number))
     if parity < 0:
         shape = builder.by_side(shape, -shape)
-    return builder.scaled(group.size * symbolic * lead * sympy.sign(number), shape)
+    return builder.scaled(group.size * symbolic * sign * sympy.sign(number), shape)
+
+
+def fitted(
+    gap: Node, angle: list[Any], sine: list[Any], size: sympy.Expr, width: Fraction = Fraction(1)
+) -> tuple[int, Node]:
+    """size (q(w) t + r(w) sin(t)) for w = 1 - cos(t) up to `width`, as a sign and a fit.
+
+    The fit carries `size`, which saves a rounding.
+    """
+    order, taylor = end_series(*([Fraction(c) for c in part] for part in (angle, sine)))
+    sign = 1 if taylor[0] > 0 else -1
+    factor = sign * size * sympy.sqrt(2)
+    fit = horner([factor * sympy.Rational(c) for c in economised(taylor, width)], gap)
+    fit = fit.named("fit", "Angle and sine terms that cancel, as a series in 1 - cos(angle).")
+    return sign, call("sqrt", gap) * gap**order * fit

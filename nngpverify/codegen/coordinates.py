@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
+from sympy import Rational
+
 from nngpverify.codegen.graph import Node, call, lift, variable, where
+
+_LARGE = 16  # below this sd, high is 1 and costs no rounding
 
 
 @dataclass(frozen=True)
 class Row:
-    """One variance, and sd = low / high split into two factors of at most 1."""
+    """One variance, and sd = low / high, with low <= 16 and high <= 1."""
 
     var: Node
     index: int
@@ -22,11 +26,12 @@ class Row:
         if kind == "sd":
             square, root = self.var, self.sd
         elif kind == "low":
-            square = call("minimum", self.var, 1).named(f"low{number}_squared")
-            root = call("minimum", self.sd, 1).named(f"low{number}")
+            square = call("minimum", self.var, _LARGE**2).named(f"low{number}_squared")
+            root = call("minimum", self.sd, _LARGE).named(f"low{number}")
         else:
-            why = f"Dividing through by max(var{number}, 1) keeps products in range."
-            square = (lift(1) / call("maximum", self.var, 1)).named(f"high{number}_squared", why)
+            why = "Dividing through by a large variance keeps products in range." * (number == 1)
+            square = lift(_LARGE**2) / call("maximum", self.var, _LARGE**2)
+            square = square.named(f"high{number}_squared", why)
             root = call("sqrt", square).named(f"high{number}")
         return square ** (exponent // 2) * root ** (exponent % 2)
 
@@ -39,6 +44,7 @@ class Coordinates:
     rho: Node
     negative: Node  # rho < 0
     gap: Node  # 1 - |rho|
+    rho_squared: Node
 
     @property
     def sine_squared(self) -> Node:
@@ -77,7 +83,9 @@ def from_covariance(mask_zero: bool) -> Coordinates:
     cov = call("within", given, scale).named("inside", "Rounding past |rho| = 1 counts as 1.")
     rho = (cov / (scale if mask_zero else where(call("==", scale, 0), 1, scale))).named("rho")
     gap = call("correlation_gap", rows[0].var, rows[1].var, given).named("gap")
-    return Coordinates(rows, scale, cov, rho, call("<", given, 0), gap)
+    size = where(call("<", gap, Rational(1, 2)), lift(1) - gap, rho)  # with fewer roundings
+    square = (size * size).named("rho_squared")
+    return Coordinates(rows, scale, cov, rho, call("<", given, 0), gap, square)
 
 
 def from_gap(mask_zero: bool) -> Coordinates:
@@ -86,10 +94,10 @@ def from_gap(mask_zero: bool) -> Coordinates:
     side, gap = variable("side"), variable("gap")
     scale = (rows[0].sd * rows[1].sd).named("scale")
     rho = (side * (lift(1) - gap)).named("rho")
-    return Coordinates(rows, scale, rho * scale, rho, call("<", side, 0), gap)
+    return Coordinates(rows, scale, rho * scale, rho, call("<", side, 0), gap, rho * rho)
 
 
 def on_diagonal(mask_zero: bool) -> Coordinates:
     """For var1 = var2 = cov."""
     rows = _rows(mask_zero)
-    return Coordinates(rows, rows[0].var, rows[0].var, lift(1), lift(0), lift(0))
+    return Coordinates(rows, rows[0].var, rows[0].var, lift(1), lift(0), lift(0), lift(1))

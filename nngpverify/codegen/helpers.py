@@ -59,13 +59,15 @@ def correlation_gap(var1: Any, var2: Any, cov: Any) -> Any:
     cross, cross_exponent = frexp(cov)
     shift = minimum(2 * cross_exponent - first_exponent - second_exponent, 4)
     # var1*var2 - cov^2 cancels near |rho| = 1, so each product is split exactly in
-    # two. Splitting by rint survives a compiler that fuses multiplications.
-    grid = half_precision(first) * half_precision(first)
+    # two. rint keeps a compiler from fusing a product into the sums below.
+    grid = 4.0 * half_precision(first) * half_precision(first)
     variances = rint(first * second * grid) / grid
     square = rint(cross * cross * grid) / grid
-    determinant = variances - ldexp(square, shift)
-    determinant = determinant + product_remainder(first, second, variances)
-    determinant = determinant - ldexp(product_remainder(cross, cross, square), shift)
+    leading = variances - ldexp(square, shift)
+    remainder = product_remainder(first, second, variances)
+    partial = leading + remainder
+    determinant = partial - ldexp(product_remainder(cross, cross, square), shift)
+    determinant = determinant + (leading - partial + remainder)
     whole = first * second
     divisor = whole + sqrt(whole * ldexp(cross * cross, shift))
     gap = maximum(determinant, 0.0) / where(whole == 0.0, 1.0, divisor)

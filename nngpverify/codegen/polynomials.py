@@ -15,7 +15,7 @@ SD = (sympy.Dummy("sd1", positive=True), sympy.Dummy("sd2", positive=True))
 RHO = sympy.Dummy("rho", real=True)
 _GAP = sympy.Dummy("gap", positive=True)
 
-# To divide a polynomial by max(sd1, 1)^m max(sd2, 1)^n, or None to leave it as it is.
+# To multiply a polynomial by high1^m high2^n (see Row), or None to leave it as it is.
 Degrees = tuple[int, int] | None
 
 
@@ -119,7 +119,7 @@ class Polynomials:
             return horner([self.in_rows(c, degrees) for c in by_sine], self.at.sine_squared)
         # Otherwise Bernstein's basis, which is exact at rho = 0 and at |rho| = 1 alike.
         mixed = rewritten([(1 + _GAP) ** (order - k) for k in range(order + 1)])
-        square, sine = self.at.rho**2, self.at.sine_squared
+        square, sine = self.at.rho_squared, self.at.sine_squared
         return total(
             self.in_rows(c, degrees) * square ** (order - k) * sine**k for k, c in enumerate(mixed)
         )

@@ -16,7 +16,7 @@ _HIGH = (sympy.Dummy("high1", positive=True), sympy.Dummy("high2", positive=True
 
 @dataclass
 class Factors:
-    """constant * prod(base^power). If `bounded`, each base is divided down to size 1 or less."""
+    """constant * prod(base^power). If `bounded`, each base is scaled down to ordinary size."""
 
     constant: sympy.Expr
     powers: Counter[sympy.Expr]
@@ -89,7 +89,10 @@ class Products(Polynomials):
         to_ends |= any(n < 0 and base.has(RHO) and base.has(*SD) for base, n in powers.items())
         rho_power = int(powers.pop(RHO, 0))
         size, may_overflow, rho_power = self._size(sd, rho_power)
-        per_row, tame = [self.constant(factors.constant), lift(1)], [self.at.rho**rho_power]
+        per_row, tame = (
+            [self.constant(factors.constant), lift(1)],
+            [raised(self.at.rho, sympy.Integer(rho_power))],
+        )
         for base, power in powers.items():
             node = self.anywhere(base, degrees_of(base) if factors.bounded else None, to_ends)
             self.singular_at_zero |= power < 0 and base.xreplace(dict.fromkeys(SD, 0)) == 0
@@ -130,7 +133,7 @@ class Products(Polynomials):
     def _size(self, sd: list[int], rho_power: int) -> tuple[Node, bool, int]:
         """sd1^m sd2^n, whether it can overflow, and the power of rho that cov did not take up."""
         paired = max(min(sd), 0)
-        covariances = min(paired, rho_power)
+        covariances = min(paired, max(rho_power, 0))
         above = [self.at.cov] * covariances + [self.at.scale] * (paired - covariances)
         below = []
         for row, power in zip(self.at.rows, sd, strict=True):

@@ -4,10 +4,11 @@ The rewrites go by the shape of a term, never by the activation that it came fro
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
 
 import sympy
 
-from nngpverify.codegen.angles import Fits, group_terms, split_groups
+from nngpverify.codegen.angles import Fits, fitted, group_terms, split_groups
 from nngpverify.codegen.coordinates import Coordinates, from_covariance, is_zero
 from nngpverify.codegen.graph import (
     Node,
@@ -24,7 +25,7 @@ from nngpverify.codegen.polynomials import RHO, SD
 from nngpverify.codegen.products import Products
 from nngpverify.model.symbols import cov, var1, var2
 from nngpverify.symbolic.edges import INFINITE, ClosedForm
-from nngpverify.symbolic.forms import Form, Monomial
+from nngpverify.symbolic.forms import Form, Monomial, add
 from nngpverify.symbolic.rational import OutOfReach
 from nngpverify.symbolic.special import Phi, Phi2
 
@@ -80,6 +81,9 @@ class StableBuilder(Products):
 
     def _other_terms(self, form: Form) -> list[Node]:
         form, terms = dict(form), []
+        if self.fits == "where they help":
+            for monomial in [m for m in form if isinstance(m.others, sympy.acos)]:
+                terms += self._small_angle(form, monomial)
         while form:
             monomial = next(iter(form))
             coefficient = form.pop(monomial)
@@ -97,6 +101,27 @@ class StableBuilder(Products):
             else:
                 terms.append(times(algebraic, self._exp(exponent)))
         return terms
+
+    def _small_angle(self, form: Form, monomial: Monomial) -> list[Node]:
+        """q t + r tan(t) cancels at small t, as in GELU near rho = -1. Takes both out of `form`.
+
+        There it is (q + r) tan(t) - q (sin(t) - t cos(t)) / cos(t), with q + r added exactly.
+        """
+        cosine, collector = monomial.others.args[0], self.collector
+        weight = collector.term(monomial._replace(others=sympy.S.One), form[monomial])
+        tangent = collector.form(weight * sympy.sqrt(1 - cosine**2) / cosine)
+        if monomial.exponent or len(tangent) != 1 or not tangent.keys() <= form.keys():
+            return []
+        del form[monomial]
+        sibling = {key: form.pop(key) for key in tangent}
+        usual = self.scaled(weight, self._angle(cosine, False))
+        usual += self.algebraic(collector.expression(sibling))
+        near = self.algebraic(cosine).named("cosine")
+        gap = (self.algebraic(1 - cosine**2) / (lift(1) + call("abs", near))).named("versine")
+        sign, excess = fitted(gap, [-1, 1], [1], sympy.S.One, Fraction(1, 2))
+        small = self.algebraic(collector.expression(add(sibling, tangent)))
+        small -= self.scaled(sign * weight / cosine, excess)
+        return [where(call(">", near, sympy.S.Half), small, usual)]
 
     def _exponent(self, monomial: Monomial) -> sympy.Expr:
         return self.collector.expression(dict(monomial.exponent))

@@ -25,7 +25,7 @@ def entry(side, gap, var1, var2, norms, a, c0):
     t10 = 3.2525621294661813e-05 + gap * (1.1692586840962122e-05 + gap * t9)
     t11 = 0.000310833451459091 + gap * (9.683915356005615e-05 + gap * t10)
     t12 = 0.004823123122066344 + gap * (0.001116463694251965 + gap * t11)
-    # The angle and sine terms, as a series about the nearest of rho = +-1.
+    # Angle and sine terms that cancel, as a series in 1 - cos(angle).
     fit = 0.6002108774380707 + gap * (0.03001054387190546 + gap * t12)
     t13 = t4 * gap * fit
     below = where(t1, t2, t3) - t13
@@ -39,7 +39,7 @@ def entry(side, gap, var1, var2, norms, a, c0):
     t20 = 0.0006294200297508331 + gap * (0.00024428870937645043 + gap * t19)
     t21 = 0.00502408653676613 + gap * (0.001709586224903272 + gap * t20)
     t22 = 0.07502635967974998 + gap * (0.016880930928992278 + gap * t21)
-    # The angle and sine terms, as a series about the nearest of rho = +-1.
+    # Angle and sine terms that cancel, as a series in 1 - cos(angle).
     fit_2 = 0.9003163161571061 + gap * t22
     t23 = t4 * fit_2
     slope = where(t1, -1.0, 1.0) + where(t1, t23, -t23)

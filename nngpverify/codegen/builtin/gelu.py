@@ -6,23 +6,22 @@ from nngpverify.codegen.helpers import distance_to
 
 
 def diagonal(var1, var2, a):
-    low1_squared = minimum(var1, 1.0)
-    # Dividing through by max(var1, 1) keeps products in range.
-    high1_squared = 1.0 / maximum(var1, 1.0)
+    low1_squared = minimum(var1, 256.0)
+    # Dividing through by a large variance keeps products in range.
+    high1_squared = 256.0 / maximum(var1, 256.0)
     t1 = low1_squared + high1_squared
-    low2_squared = minimum(var2, 1.0)
-    # Dividing through by max(var2, 1) keeps products in range.
-    high2_squared = 1.0 / maximum(var2, 1.0)
+    low2_squared = minimum(var2, 256.0)
+    high2_squared = 256.0 / maximum(var2, 256.0)
     t2 = 1.0 / (low2_squared + high2_squared)
     t3 = 0.15915494309189535 * (1.0 / t1) * t2
     sd1 = sqrt(var1)
-    low1 = minimum(sd1, 1.0)
+    low1 = minimum(sd1, 16.0)
     t4 = high1_squared * low2_squared
     t5 = sqrt(t1 * high2_squared + t4)
     t6 = 1.0 / t5
     t7 = low1 * t6
     sd2 = sqrt(var2)
-    low2 = minimum(sd2, 1.0)
+    low2 = minimum(sd2, 16.0)
     t8 = (low1_squared + 2.0 * high1_squared) * high2_squared + t4
     angle = atan2(t5, -low1 * low2)
     t9 = 0.15915494309189535 * angle
@@ -37,12 +36,11 @@ def diagonal(var1, var2, a):
 
 
 def column(var2, a):
-    low2_squared = minimum(var2, 1.0)
-    # Dividing through by max(var2, 1) keeps products in range.
-    high2_squared = 1.0 / maximum(var2, 1.0)
+    low2_squared = minimum(var2, 256.0)
+    high2_squared = 256.0 / maximum(var2, 256.0)
     t1 = low2_squared + high2_squared
     sd2 = sqrt(var2)
-    low2 = minimum(sd2, 1.0)
+    low2 = minimum(sd2, 16.0)
     t2 = high2_squared * high2_squared
     t3 = low2_squared * high2_squared
     t4 = low2_squared * low2_squared
@@ -50,13 +48,13 @@ def column(var2, a):
 
 
 def entry(side, gap, var1, var2, norms, a, c0, c1, c2, c3, c4, c5, c6, c7, c8):
-    low1_squared = minimum(var1, 1.0)
-    # Dividing through by max(var1, 1) keeps products in range.
-    high1_squared = 1.0 / maximum(var1, 1.0)
+    low1_squared = minimum(var1, 256.0)
+    # Dividing through by a large variance keeps products in range.
+    high1_squared = 256.0 / maximum(var1, 256.0)
     t1 = low1_squared + high1_squared
     t2 = 0.15915494309189535 * (1.0 / t1) * c0
     sd1 = sqrt(var1)
-    low1 = minimum(sd1, 1.0)
+    low1 = minimum(sd1, 16.0)
     t3 = high1_squared * c2
     sine_squared = gap * (2.0 - gap)
     t4 = low1_squared * c2

@@ -30,7 +30,7 @@ def entry(side, gap, var1, var2, norms, a, c0):
     t14 = 1.6262810647330907e-05 + gap * (5.846293420481061e-06 + gap * t13)
     t15 = 0.0001554167257295455 + gap * (4.8419576780028075e-05 + gap * t14)
     t16 = 0.002411561561033172 + gap * (0.0005582318471259825 + gap * t15)
-    # The angle and sine terms, as a series about the nearest of rho = +-1.
+    # Angle and sine terms that cancel, as a series in 1 - cos(angle).
     fit = 0.30010543871903533 + gap * (0.01500527193595273 + gap * t16)
     t17 = t4 * t7 * (t8 * gap * fit)
     below = where(t1, t4 * (t3 - t5), where(t1, 1.0 - rho, gap)) - t17
@@ -44,7 +44,7 @@ def entry(side, gap, var1, var2, norms, a, c0):
     t24 = 0.00015735500743770827 + gap * (6.107217734411261e-05 + gap * t23)
     t25 = 0.0012560216341915326 + gap * (0.000427396556225818 + gap * t24)
     t26 = 0.018756589919937495 + gap * (0.0042202327322480694 + gap * t25)
-    # The angle and sine terms, as a series about the nearest of rho = +-1.
+    # Angle and sine terms that cancel, as a series in 1 - cos(angle).
     fit_2 = 0.22507907903927651 + gap * t26
     t27 = t8 * fit_2
     slope = where(t1, a, 0.5 * t2 + 0.5) + t7 * where(t1, t27, -t27)

@@ -23,7 +23,7 @@ def entry(side, gap, var1, var2, norms, a, c0):
     t8 = gap * (1.6262810647330907e-05 + gap * (5.846293420481061e-06 + t7))
     t9 = gap * (0.0001554167257295455 + gap * (4.8419576780028075e-05 + t8))
     t10 = gap * (0.002411561561033172 + gap * (0.0005582318471259825 + t9))
-    # The angle and sine terms, as a series about the nearest of rho = +-1.
+    # Angle and sine terms that cancel, as a series in 1 - cos(angle).
     fit = 0.30010543871903533 + gap * (0.01500527193595273 + t10)
     t11 = t2 * gap * fit
     below = where(t1, 1.0, where(t1, 1.0 - rho, gap)) - t11
@@ -37,7 +37,7 @@ def entry(side, gap, var1, var2, norms, a, c0):
     t18 = 0.00015735500743770827 + gap * (6.107217734411261e-05 + gap * t17)
     t19 = 0.0012560216341915326 + gap * (0.000427396556225818 + gap * t18)
     t20 = 0.018756589919937495 + gap * (0.0042202327322480694 + gap * t19)
-    # The angle and sine terms, as a series about the nearest of rho = +-1.
+    # Angle and sine terms that cancel, as a series in 1 - cos(angle).
     fit_2 = 0.22507907903927651 + gap * t20
     t21 = t2 * fit_2
     slope = where(t1, 0.0, 0.5) + where(t1, t21, -t21)

@@ -40,7 +40,7 @@ def entry(side, gap, var1, var2, norms, a, c0, c1):
     t8 = gap * (0.0006294200297508331 + gap * (0.00024428870937645043 + t7))
     t9 = gap * (0.00502408653676613 + gap * (0.001709586224903272 + t8))
     t10 = gap * (0.07502635967974998 + gap * (0.016880930928992278 + t9))
-    # The angle and sine terms, as a series about the nearest of rho = +-1.
+    # Angle and sine terms that cancel, as a series in 1 - cos(angle).
     fit = 0.9003163161571061 + t10
     t11 = sqrt(gap) * fit
     t12 = where(t1, t11, -t11)

@@ -40,7 +40,7 @@ def entry(side, gap, var1, var2, norms, a, c0, c1):
     t8 = 0.00031471001487541655 + gap * (0.00012214435468822522 + gap * t7)
     t9 = 0.002512043268383065 + gap * (0.000854793112451636 + gap * t8)
     t10 = 0.03751317983987499 + gap * (0.008440465464496139 + gap * t9)
-    # The angle and sine terms, as a series about the nearest of rho = +-1.
+    # Angle and sine terms that cancel, as a series in 1 - cos(angle).
     fit = 0.45015815807855303 + gap * t10
     t11 = sqrt(gap) * fit
     t12 = where(t1, t11, -t11)
