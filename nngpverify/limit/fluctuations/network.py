@@ -22,7 +22,7 @@ from nngpverify.limit.moments import LayerMoments, layer_moments, require_expans
 from nngpverify.model.activation import as_activation
 from nngpverify.model.arrays import Array, input_rows
 from nngpverify.model.errors import InputError
-from nngpverify.model.layers import Dense, Network, per_layer, require_network
+from nngpverify.model.layers import Dense, Network, is_generalised, per_layer, require_network
 from nngpverify.model.limits import whole_number
 from nngpverify.runtime.threads import single_threaded_blas
 
@@ -200,7 +200,7 @@ class Fluctuations:
 
 
 def fluctuations(
-    net: Network, x: Any, *, width: Any, n_out: int = 1, seed: int = 0, points: int | None = None
+    net: Any, x: Any, *, width: Any, n_out: int = 1, seed: int = 0, points: int | None = None
 ) -> Fluctuations:
     """How S and the output stray from the limit, at one width or one for each hidden layer.
 
@@ -211,12 +211,26 @@ def fluctuations(
     >>> round(f.excess_kurtosis.item(), 12)
     0.15
     """
+    if is_generalised(net):
+        return _generalised(net, x, width, n_out, seed, points)  # type: ignore[no-any-return]
     depth, x = require_network(net).depth, input_rows(x).copy()  # later results still read it
     widths = tuple(
         whole_number("width", n, most=MAX_WIDTH) for n in per_layer("width", width, depth)
     )
     sobol = Sobol.checked(seed, points)
     return Fluctuations(net, x, widths, whole_number("n_out", n_out), sobol, _last(net, x, widths))
+
+
+def _generalised(net: Any, x: Any, width: Any, n_out: int, seed: int, points: int | None) -> Any:
+    from nngpverify.limit.generalised.fluctuations import sampled_fluctuations
+
+    x = net.inputs(x)
+    if dense := net.fully_connected:
+        return fluctuations(dense, x[:, 0], width=width, n_out=n_out, seed=seed, points=points)
+    given = per_layer("width", width, net.depth)
+    widths = tuple(whole_number("width", n, most=MAX_WIDTH) for n in given)
+    n_out = whole_number("n_out", n_out)
+    return sampled_fluctuations(net, x, widths, n_out, Sobol.checked(seed, points))
 
 
 def _last(net: Network, x: Array, widths: tuple[int, ...], *copies: Any) -> LayerMoments:

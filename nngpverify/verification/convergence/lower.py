@@ -87,7 +87,9 @@ def lower_bound(
     floor = total(floors) + method
     if not value > _RESOLVED * floor:
         return Estimate(value, floor, "standard error"), False
-    noise = draws.error(lengths * (lengths * distances / value) ** (order - 1) @ influences)
+    # The higher p is, the more the distance rests on the largest S, which a sample tends to lack.
+    influence = lengths * (lengths * distances / value) ** (order - 1) @ influences
+    noise = draws.error(influence, extra=(order - 2) / 1.5)
     # Noise that is orthogonal to the gap lengthens it, by floor^2 / (2 value).
     error = math.hypot(noise, floor**2 / (2 * value), method, _QUADRATURE * value)
     return Estimate(value, error, "standard error"), True

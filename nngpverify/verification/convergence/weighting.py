@@ -22,10 +22,14 @@ class Weighting:
     basis: Array  # orthonormal columns that span the constant and the controls
     rejected: bool = False
 
-    def error(self, influence: Array) -> Array:
-        """The standard error of `weights @ influence`, from what the controls leave of it."""
+    def error(self, influence: Array, extra: float = 0.0) -> Array:
+        """The standard error of `weights @ influence`, from what the controls leave of it.
+
+        `extra` adds that multiple of the largest single draw's part, for draws yet to be seen.
+        """
         residuals = influence - self.basis @ (self.basis.T @ influence)
-        return np.asarray(np.sqrt(self._shares @ np.square(residuals)))
+        parts = np.square(residuals.T) * self._shares
+        return np.asarray(np.sqrt(parts.sum(axis=-1) + extra**2 * parts.max(axis=-1)))
 
     @cached_property
     def _shares(self) -> Array:
