@@ -75,10 +75,10 @@ def group_terms(builder: Products, group: Group, fits: Fits) -> list[Node]:
     at = builder.at
     left, right = (sympy.expand(plain + side * angle * sympy.pi / 2) for side in (-1, 1))
     is_odd = sympy.expand(plain) == 0 and sine.subs(RHO, 0) == 0  # then asin(rho) is best
-    if fits == "always" or (fits == "where they help" and not is_odd):
-        if (series := _end_series(builder, group)) is not None:
-            ends = builder.algebraic(size * left), builder.algebraic(size * right)
-            return [builder.by_side(*ends), series]
+    wants_fit = fits == "always" or (fits == "where they help" and not is_odd)
+    if wants_fit and (series := _end_series(builder, group)) is not None:
+        ends = builder.algebraic(size * left), builder.algebraic(size * right)
+        return [builder.by_side(*ends), series]
     if sympy.expand(angle) == 0:
         return [builder.algebraic(size * part) for part in (plain, sine * _SINE)]
     # Where the plain part is a quarter turn, measuring from that end makes the zero there exact.

@@ -152,7 +152,7 @@ def magnitude(value: Node) -> Node:
                 sizes[node] = parts[0] + parts[1]
             case "*":
                 sizes[node] = parts[0] * parts[1]
-            case "times":
+            case "times" | "resized":
                 sizes[node] = times(*parts)
             case "neg" | "array":
                 sizes[node] = parts[0]

@@ -35,6 +35,12 @@ def times(first: Any, second: Any) -> Any:
     return where((first == 0.0) | (second == 0.0), 0.0, first * second)
 
 
+def resized(value: Any, size: Any) -> Any:
+    """value * size, where an infinite value stays so even if size has underflowed."""
+    infinite = where(size < 0.0, -value, value)
+    return where(abs(value) == inf, infinite, times(value, size))
+
+
 def within(cov: Any, scale: Any) -> Any:
     """cov, held to [-scale, scale] but for the rounding in scale itself."""
     bound = scale * 1.0000000000000004

@@ -106,7 +106,7 @@ class Polynomials:
         return where(self.at.negative, negative, positive)
 
     def _even(self, coefficients: list[sympy.Expr], degrees: Degrees) -> Node:
-        """(1 + var1)(1 + var2) - cov^2 cancels; in terms of 1 - rho^2, all its terms are positive."""
+        """(1 + var1)(1 + var2) - cov^2 cancels; in terms of 1 - rho^2 it is a positive sum."""
         order = len(coefficients) - 1
 
         def rewritten(basis: list[sympy.Expr]) -> list[sympy.Expr]:

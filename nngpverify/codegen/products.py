@@ -13,6 +13,8 @@ from nngpverify.symbolic.rational import OutOfReach, Ratio
 
 _HIGH = (sympy.Dummy("high1", positive=True), sympy.Dummy("high2", positive=True))
 
+Powers = dict[sympy.Expr, sympy.Rational]
+
 
 @dataclass
 class Factors:
@@ -61,57 +63,60 @@ class Products(Polynomials):
 
     def single(self, expr: sympy.Expr) -> Factors:
         """An expression that is one product, as a bounded one."""
-        [(monomial, coefficient)] = (
-            self.collector.form(expr) or {UNIT: self.collector.field.zero}
-        ).items()
+        form = self.collector.form(expr) or {UNIT: self.collector.field.zero}
+        [(monomial, coefficient)] = form.items()
         return self.factors(monomial, coefficient, bounded=expr.has(*SD))
 
     def product(self, factors: Factors, to_ends: bool = False, shape: Node | None = None) -> Node:
         """`shape` is one more factor, of ordinary size."""
         powers = {base: sympy.S(power) for base, power in factors.powers.items() if power}
+        shrinking = sum(max(powers.get(high, 0), 0) for high in _HIGH)
         sd, above, below = self._split_sizes(powers, factors.bounded)
-        # (1 - rho)^a (1 + rho)^b is a power of the sine, times a polynomial.
-        ends = {end: powers.pop(1 - end * RHO, sympy.S.Zero) for end in (1, -1)}
-        sine_power = int(2 * min(ends.values()))
-        ends = {end: power - sympy.Rational(sine_power, 2) for end, power in ends.items()}
-        if sine_power < 0:
-            vanishing = [
-                b for b, n in powers.items() if b.has(RHO) and b.has(*SD) and n > 0 and n.q == 1
-            ]
-            numerator = sympy.Mul(*(base ** powers.pop(base) for base in vanishing))
-            numerator *= sympy.Mul(*((1 - end * RHO) ** power for end, power in ends.items()))
-            angular = self._over_sine(sympy.expand(numerator), -sine_power, factors.bounded)
-        else:
-            angular = self.at.sine_squared ** (sine_power // 2) * self.at.sine ** (sine_power % 2)
-            angular *= product(raised(self.at.distance(end), n) for end, n in ends.items())
-
+        angular, is_singular = self._angular(powers, factors.bounded)
+        size, rho_power = self._size(sd, int(powers.pop(RHO, 0)))
         # A divisor that is small at |rho| = 1 magnifies whatever cancels there.
-        to_ends |= any(n < 0 and base.has(RHO) and base.has(*SD) for base, n in powers.items())
-        rho_power = int(powers.pop(RHO, 0))
-        size, may_overflow, rho_power = self._size(sd, rho_power)
-        per_row, tame = (
-            [self.constant(factors.constant), lift(1)],
-            [raised(self.at.rho, sympy.Integer(rho_power))],
-        )
+        to_ends |= any(power < 0 and _is_mixed(base) for base, power in powers.items())
+
+        per_row = [self.constant(factors.constant), lift(1)]
+        tame, growing = raised(self.at.rho, sympy.Integer(rho_power)) * (shape or 1), lift(1)
         for base, power in powers.items():
             node = self.anywhere(base, degrees_of(base) if factors.bounded else None, to_ends)
             self.singular_at_zero |= power < 0 and base.xreplace(dict.fromkeys(SD, 0)) == 0
             if not base.has(*SD):
-                tame.append(raised(node, power))
+                tame *= raised(node, power)
             elif not factors.bounded:
-                size, may_overflow = size * raised(node, power), True
+                growing *= raised(node, power)
             elif len(base.free_symbols & {*SD, RHO}) == 1:
                 per_row[base.has(SD[1])] *= raised(node, power)
-            elif power.q == 2:
-                (above if power > 0 else below).extend([call("sqrt", node)] * abs(power.p))
             else:
-                (above if power > 0 else below).extend([node] * abs(power.p))
-        result = product(per_row) * _balanced(above, below) * product([*tame, shape or 1])
-        result = times(size, result) if may_overflow else result * size
-        return times(result, angular) if sine_power < 0 or may_overflow else result * angular
+                unit = call("sqrt", node) if power.q == 2 else node
+                (above if power > 0 else below).extend([unit] * abs(power.p))
+        if shrinking > len(below) and above and sum(map(abs, sd)) <= 2:
+            above[0], size = size * above[0], lift(1)  # or the rest would underflow before it
+        result = times(growing, product(per_row) * _balanced(above, below) * tame)
+        if is_singular:
+            return _resized(times(result, angular), size)
+        if sum(map(abs, sd)) > 2 or growing.value is None:  # these may overflow
+            return times(size, times(result, angular))
+        return result * size * angular
+
+    def _angular(self, powers: Powers, bounded: bool) -> tuple[Node, bool]:
+        """Takes (1 - rho)^a (1 + rho)^b, which is a power of the sine times a polynomial."""
+        ends = {end: powers.pop(1 - end * RHO, sympy.S.Zero) for end in (1, -1)}
+        sine_power = int(2 * min(ends.values()))
+        ends = {end: power - sympy.Rational(sine_power, 2) for end, power in ends.items()}
+        if sine_power >= 0:
+            sine = self.at.sine_squared ** (sine_power // 2) * self.at.sine ** (sine_power % 2)
+            return sine * product(
+                raised(self.at.distance(end), n) for end, n in ends.items()
+            ), False
+        vanishing = [base for base, n in powers.items() if _is_mixed(base) and n > 0 and n.q == 1]
+        numerator = sympy.Mul(*(base ** powers.pop(base) for base in vanishing))
+        numerator *= sympy.Mul(*((1 - end * RHO) ** power for end, power in ends.items()))
+        return self._over_sine(sympy.expand(numerator), -sine_power, bounded), True
 
     def _split_sizes(
-        self, powers: dict[sympy.Expr, sympy.Rational], bounded: bool
+        self, powers: Powers, bounded: bool
     ) -> tuple[list[int], list[Node], list[Node]]:
         """The powers of sd1 and sd2, and what is left of low and high above and below the line."""
         sd, parts = [], {}
@@ -130,22 +135,18 @@ class Products(Polynomials):
                         (above if parts[kind, row] > 0 else below).append(row.power(kind, 1))
         return sd, above, below
 
-    def _size(self, sd: list[int], rho_power: int) -> tuple[Node, bool, int]:
-        """sd1^m sd2^n, whether it can overflow, and the power of rho that cov did not take up."""
+    def _size(self, sd: list[int], rho_power: int) -> tuple[Node, int]:
+        """sd1^m sd2^n, and the power of rho that cov did not take up."""
         paired = max(min(sd), 0)
         covariances = min(paired, max(rho_power, 0))
         above = [self.at.cov] * covariances + [self.at.scale] * (paired - covariances)
         below = []
         for row, power in zip(self.at.rows, sd, strict=True):
-            if power < 0:
-                below += [row.sd] * -power
+            if min(sd) >= 0:
+                above.append(row.power("sd", power - paired))
             else:
-                above += (
-                    [row.sd] * (power - paired)
-                    if min(sd) < 0
-                    else [row.power("sd", power - paired)]
-                )
-        return _balanced(above, below), abs(sd[0]) + abs(sd[1]) > 2, rho_power - covariances
+                (above if power > 0 else below).extend([row.sd] * abs(power))
+        return _balanced(above, below), rho_power - covariances
 
     def _over_sine(self, numerator: sympy.Expr, power: int, bounded: bool) -> Node:
         """numerator / sine^power, nested so that its limit is right where both vanish."""
@@ -160,6 +161,14 @@ class Products(Polynomials):
         result += horner(coefficients[divisions:], gap)
         result = times(result, raised(gap, sympy.Rational(2 * divisions - power, 2)))
         return result * raised(lift(2) - gap, sympy.Rational(-power, 2))
+
+
+def _is_mixed(polynomial: sympy.Expr) -> bool:
+    return bool(polynomial.has(RHO) and polynomial.has(*SD))
+
+
+def _resized(value: Node, size: Node) -> Node:
+    return value * size if size.value is not None else call("resized", value, size)
 
 
 def _balanced(above: list[Node], below: list[Node]) -> Node:

@@ -124,8 +124,9 @@ class Activation:
         """An error if expectations of s diverge at this variance."""
         if self.variance_limit < math.inf and variance >= self.variance_limit:
             raise InputError(
-                f"The kernel of {quoted(self.name)} diverges at variance {float(min(variance, 1e308)):g}: it exists "
-                f"only for variances below {self.variance_limit:g}."
+                f"The kernel of {quoted(self.name)} diverges at variance "
+                f"{float(min(variance, 1e308)):g}: it exists only for variances below "
+                f"{self.variance_limit:g}."
             )
 
     def subs(self, **values: Any) -> Activation:

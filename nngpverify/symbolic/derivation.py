@@ -115,7 +115,7 @@ def applied(activation: Activation, argument: sympy.Expr) -> sympy.Expr:
 
 
 def _readable(collector: Collector, form: Form) -> sympy.Expr:
-    """Write pi/2 + asin(r) as pi - acos(r) and pi/2 - asin(r) as acos(r), as the literature does."""
+    """Write pi/2 + asin(r) as pi - acos(r), and pi/2 - asin(r) as acos(r)."""
     form = dict(form)
     terms = []
     for monomial in [m for m in form if isinstance(m.others, sympy.asin)]:

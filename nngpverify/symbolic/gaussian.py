@@ -143,7 +143,7 @@ class _GatedMoments:
         return self._combine(*lowered(i, weight), (weight * self.link, none, _moved(orders, j, 1)))
 
     def _base(self, orders: Pair) -> sympy.Expr:
-        """The orthant probability, and its derivatives in one or both of its corner's coordinates."""
+        """The probability of a quadrant, differentiated in neither, one or both of its edges."""
 
         def value(ratio: Ratio) -> sympy.Expr:
             return _expression(self.collector, ratio)

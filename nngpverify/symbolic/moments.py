@@ -59,10 +59,10 @@ def square_moment(activation: Activation, order: int, which: int = 0) -> Entry:
     kernel = kernel_of(activation)
     # The rules cannot square an erf, but the kernel's diagonal is the same thing. Its derivatives
     # serve too, unless a kink makes them infinite there.
-    if derive(square).expr is None and derive(kernel).expr is not None:
-        if not order or not activation.pieces.breaks:
-            choices = product(NAMES, repeat=order)
-            return _sum(*(Part(kernel.diff(*names), diagonal) for names in choices))
+    only_kernel = derive(square).expr is None and derive(kernel).expr is not None
+    if only_kernel and not (order and activation.pieces.breaks):
+        choices = product(NAMES, repeat=order)
+        return _sum(*(Part(kernel.diff(*names), diagonal) for names in choices))
     return _sum(Part(square, diagonal))
 
 

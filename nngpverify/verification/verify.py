@@ -5,13 +5,15 @@ from concurrent.futures import Executor
 from typing import Any
 
 from nngpverify.kernel.kernel import Kernel
-from nngpverify.model.arrays import input_rows
-from nngpverify.model.layers import require_network
+from nngpverify.model.activation import Activation
+from nngpverify.model.arrays import input_rows, real_array
+from nngpverify.model.layers import is_generalised, require_network
 from nngpverify.model.limits import whole_number
 from nngpverify.report.data import Section, overall
 from nngpverify.report.report import Report
 from nngpverify.verification.derivation import derivation_section
 from nngpverify.verification.gram import gram_section
+from nngpverify.verification.hanin.universality import law_sections
 from nngpverify.verification.precision import precision_sections
 from nngpverify.verification.simulation import simulation_section
 
@@ -38,8 +40,13 @@ def verify(
 
     Without `x`, four built-in inputs are used. `progress` is called with a label and a fraction.
     """
-    require_network(net)
-    inputs = DEFAULT_INPUTS if x is None else x
+    if generalised := is_generalised(net):
+        from nngpverify.verification import architecture
+    else:
+        require_network(net)
+    inputs = x
+    if x is None:
+        inputs = architecture.default_inputs(net) if generalised else DEFAULT_INPUTS
     seed = whole_number("seed", seed, least=0)
     for width in widths if isinstance(widths, Sequence) else ():
         whole_number("width", width)
@@ -49,30 +56,33 @@ def verify(
     net.nngp(inputs, diagonal=True)  # bad inputs and overflow fail before the long work
 
     sections: list[Section] = []
-    for activation in dict.fromkeys(net.activations):
+    for activation in dict.fromkeys(s for s in net.activations if isinstance(s, Activation)):
         tell(f"Deriving the kernel of {activation.name}", 0.0)
         kernel = Kernel(activation)
         sections += [derivation_section(kernel), *precision_sections(kernel, tell)]
     tell("Checking the Gram matrix", 0.0)
-    sections.append(gram_section(net, input_rows(inputs)))
-    simulation = simulation_section(
-        net, inputs, widths=widths, draws=draws, seed=seed, executor=executor, progress=tell
-    )
-    sections.append(simulation)
+    plan: dict[str, Any] = {"widths": widths, "draws": draws, "seed": seed, "executor": executor}
+    if generalised:
+        sections += architecture.architecture_sections(net, inputs, progress=tell, **plan)
+    else:
+        sections.append(gram_section(net, input_rows(inputs)))
+        sections += law_sections(net, input_rows(inputs), seed, executor)
+        sections.append(simulation_section(net, inputs, progress=tell, **plan))
+    simulation = sections[-1]
 
     verdict = overall(sections)
     deciding = [section for section in sections if section.verdict == verdict]
     if verdict == "verified":
-        summary = f"All {len(deciding)} checks passed."
+        summary = f"All {len(deciding)} checks passed." if deciding[1:] else deciding[0].summary
     else:
         summary = f"{deciding[0].title}: {deciding[0].summary}"
-    shape = input_rows(inputs).shape
+    shape = " x ".join(map(str, real_array(inputs, "x").shape))
     used = {name: simulation.data[name] for name in ("widths", "draws") if name in simulation.data}
-    settings = {**net.settings(), "inputs": f"{shape[0]} x {shape[1]}", **used, "seed": seed}
+    settings = {**net.settings(), "inputs": shape, **used, "seed": seed}
     options = "".join(f", {name}={value}" for name, value in used.items())
+    names = dict.fromkeys(activation.name for activation in net.activations)
     return Report(
-        title="The wide limit of a network of "
-        + (", ".join(a.name for a in dict.fromkeys(net.activations)) or "no activation"),
+        title=f"The wide limit for {', '.join(names) or 'a linear model'}",
         verdict=verdict,
         evidence=deciding[0 if verdict != "verified" else -1].evidence or "statistical",
         summary=summary,

@@ -2,7 +2,7 @@
 
 from numpy import inf, sqrt, where
 
-from nngpverify.codegen.helpers import times
+from nngpverify.codegen.helpers import resized, times
 
 
 def diagonal(var1, var2, a):
@@ -15,9 +15,9 @@ def diagonal(var1, var2, a):
     safe_var1 = where(t1, 1.0, var1)
     sd1 = sqrt(safe_var1)
     t4 = 1.0 / sd1
-    t5 = times(0.6366197723675814 * (t4 * t3), inf)
+    t5 = times(1.5957691216057308 * t4, inf)
     t6 = where(t2, inf, times(1.5957691216057308 * t3, inf))
-    t7 = where(t1, t6, where(t2, times(1.5957691216057308 * t4, inf), t5))
+    t7 = where(t1, t6, where(t2, t5, resized(inf, t4 * t3)))
     return where(t1 | t2, 0.0, 1.0), t7, 0.0, 0.0
 
 
@@ -53,7 +53,7 @@ def entry(side, gap, var1, var2, norms, a, c0, c1):
     t14 = 1.0 / sd1
     sine_squared = gap * (2.0 - gap)
     sine = sqrt(sine_squared)
-    t15 = times(0.6366197723675814 * (t14 * c0), 1.0 / sine)
+    t15 = resized(0.6366197723675814 * (1.0 / sine), t14 * c0)
     t16 = where(var2 == 0.0, times(1.5957691216057308 * t14, inf), t15)
     slope = where(t13, c1, t16)
     return below, above, slope
