@@ -43,9 +43,7 @@ class LayerDraw:
     def weight_covariance(self) -> Array:
         if self.products is None:
             with np.errstate(all="ignore"):
-                products = self.features @ self.features.mT
-                products *= self.layer.weight_var / self.features.shape[-1]
-            self.products = self._finite(products)
+                self.products = self._finite(self.layer.products(self.features))
         return self.products
 
     def exact_factor(self) -> Array:
@@ -64,14 +62,16 @@ class LayerDraw:
 
     def draw_literal(self, rng: np.random.Generator, networks: int, width: int) -> None:
         """z = W s + b, with a few neurons' weights in memory at a time."""
-        _, inputs, fan_in = self.features.shape
+        with np.errstate(all="ignore"):
+            features = self.layer.spread(self.features)
+        _, inputs, fan_in = features.shape
         self.z = np.empty((networks, inputs, width))
         step = max(BLOCK // (networks * fan_in), inputs)
         with np.errstate(all="ignore"):
             for start in range(0, width, step):
                 part = self.z[:, :, start : start + step]
                 weights = self.layer.weights.sample(rng, (networks, part.shape[-1], fan_in))
-                np.matmul(self.features, weights.mT, out=part)
+                np.matmul(features, weights.mT, out=part)
             self.z *= math.sqrt(self.layer.weight_var / fan_in)
         self._add_biases(rng)
         self._finite(self.z)
@@ -83,7 +83,7 @@ class LayerDraw:
             self.z += math.sqrt(self.layer.bias_var) * self.layer.offsets(points) * biases
 
     def _bias_covariance(self) -> Array:
-        offsets = self.layer.offsets(self.features.shape[1])
+        offsets = self.layer.offsets(self.weight_covariance().shape[1])
         return np.asarray(self.layer.bias_var * offsets * offsets.T)
 
     def _finite(self, values: Array) -> Array:

@@ -65,8 +65,7 @@ class Sampler:
         chunk = min(_CHUNK_WORK // work, _CHUNK_RESULT // (len(plan) * self.size**2))
         self.chunk = self._batch * max(chunk // self._batch, 1)
 
-        features = self.layers[0].features(x.reshape(1, -1, x.shape[2]))
-        self._first = LayerDraw(self.layers[0], 1, features, self._rows[0])
+        self._first = LayerDraw(self.layers[0], 1, x.reshape(1, -1, x.shape[2]), self._rows[0])
         if self.exact[0]:
             with single_threaded_blas():
                 self._first.exact_factor()
@@ -143,7 +142,7 @@ class Sampler:
         plan = zip(self.layers, self._rows, self._columns, self.exact, strict=True)
         for layer, rows, width, exact in plan:
             if layer.activation is not None:
-                draw = LayerDraw(layer, draw.number + 1, layer.features(draw.z), rows)
+                draw = LayerDraw(layer, draw.number + 1, layer.activation(draw.z), rows)
             (draw.draw_exact if exact else draw.draw_literal)(rng, self._batch, width)
             yield draw
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _ZERO = 1e-30  # stands for the limit K -> 0, which at a kink is not the value at K = 0
 _DECADES = range(-8, 6)  # of K that are searched
+_FITTED_DECADES = 10  # for a Python function, whose derivatives are fitted
 _NOISE = 1e-11  # relative to the terms of a difference
 _CRITICAL = 1e-6  # published constants have eight digits
 
@@ -150,6 +151,7 @@ class _Moments:
     def grid(self) -> Array:
         """Variances, up to where the moments diverge, overflow or cannot be integrated."""
         decades = [10.0 ** (power + np.arange(1, 13) / 12) for power in _DECADES]
+        decades = decades[: None if self.s.function is None else _FITTED_DECADES]
         for count, decade in enumerate(decades):
             try:
                 with np.errstate(all="ignore"):
@@ -197,8 +199,8 @@ class _Moments:
 
     def at(self, fixed_point: float, weight_var: float, bias_var: float) -> Criticality:
         k = self.grid[-1] if fixed_point == math.inf else fixed_point
-        slopes = (weight_var and weight_var * float(v) for v in (self.slope(k), self(k, 1, 1)))
-        return Criticality(self.s, weight_var, bias_var, fixed_point * (k > _ZERO), *slopes)
+        slope, turn = (weight_var and weight_var * float(v) for v in (self.slope(k), self(k, 1, 1)))
+        return Criticality(self.s, weight_var, bias_var, fixed_point * (k > _ZERO), slope, turn)
 
 
 def _unless_noise(difference: Any, size: Any) -> Any:

@@ -47,14 +47,11 @@ def partials(s: Activation, kernel: Array) -> list[Array]:
 
 def _along_ray(t: Expectation, var1: Array, var2: Array, cov: Array) -> tuple[Array, Array]:
     """The first two derivatives of T(t var1, t var2, t cov) at t = 1, to about 1e-10."""
-
-    def at(steps: int) -> Array:
-        stretch = 1 + steps * _STEP
-        return expectation_values(t, stretch * var1, stretch * var2, stretch * cov)
-
-    centre, slope, curvature = at(0), np.zeros_like(cov), np.zeros_like(cov)
+    stretches = 1 + _STEP * np.r_[0:5, -4:0][:, None]
+    values = expectation_values(t, stretches * var1, stretches * var2, stretches * cov)
+    slope, curvature = np.zeros_like(cov), np.zeros_like(cov)
     for steps, (odd, even) in enumerate(_STENCIL, start=1):
-        above, below = at(steps) - centre, at(-steps) - centre
+        above, below = values[steps] - values[0], values[-steps] - values[0]
         slope += odd * (above - below)
         curvature += even * (above + below)
     return slope / _STEP, curvature / _STEP**2

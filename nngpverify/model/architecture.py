@@ -49,14 +49,21 @@ class Layer(Dense):
             values = step(values)
         return values
 
-    def features(self, z: Array) -> Array:
-        values: Array = super().features(z)
+    def spread(self, features: Array) -> Array:
         if not self.steps:
-            return values
+            return features
         before = self.steps[0].stack.shape[1]
-        with np.errstate(all="ignore"):
-            mapped = self.mapped(values.reshape(-1, before, values.shape[-1]))
-        return mapped.reshape(len(z), -1, mapped.shape[-1])
+        mapped = self.mapped(features.reshape(-1, before, features.shape[-1]))
+        return mapped.reshape(len(features), -1, mapped.shape[-1])
+
+    def products(self, features: Array) -> Any:
+        _, points, channels = features.shape
+        # With many channels, mapping their Gram matrix is cheaper. Signed maps could round its
+        # diagonal below zero.
+        if self.taps == 1 or channels < 2 * points or any(s.is_signed for s in self.steps):
+            return super().products(self.spread(features))
+        total = self.spread(super().products(features)) @ self.spread(np.eye(points)[None]).mT
+        return (total + total.mT) / (2 * self.taps)
 
     def fan_in(self, neurons: int) -> int:
         return neurons * self.taps * getattr(self.activation, "outputs", 1)
@@ -106,6 +113,15 @@ class Architecture:
                 f"needs ({axes}), or each input flattened into a row in that order."
             )
         return np.ascontiguousarray(array).reshape(len(array), count, -1)
+
+
+def only_for_mlp(name: str) -> Any:
+    """A method that refuses."""
+
+    def refuse(*_: Any, **__: Any) -> None:
+        raise InputError(f"{name} is for an MLP, and does not support a Sequential network.")
+
+    return refuse
 
 
 def assemble(listed: Any, positions: Any) -> Architecture:

@@ -37,9 +37,15 @@ class Dense:
             self.biases.is_gaussian or not self.bias_var
         )
 
-    def features(self, z: Any) -> Any:
-        """What the weights multiply, from z (or x) as (networks, points, channels)."""
-        return z if self.activation is None else self.activation(z)
+    def spread(self, features: Any) -> Any:
+        """What the weights multiply, from s(z) or x as (networks, points, channels)."""
+        return features
+
+    def products(self, features: Any) -> Any:
+        """The Gram matrices of `spread`, over the fan-in, times weight_var."""
+        products = features @ features.mT
+        products *= self.weight_var / features.shape[-1]
+        return products
 
     def fan_in(self, neurons: int) -> int:
         return neurons

@@ -33,6 +33,10 @@ class Maps:
         return bool((self.stack != 0).sum(axis=1).max() <= 1)
 
     @cached_property
+    def is_signed(self) -> bool:
+        return bool(self.stack.min() < 0)
+
+    @cached_property
     def on_pairs(self) -> Any:
         """sum_b P_b (x) P_b: what X -> sum_b P_b X P_b^T does to the entries of X."""
         return sum(sparse.kron(p, p, format="csr") for p in map(sparse.csr_array, self))

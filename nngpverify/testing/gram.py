@@ -49,7 +49,7 @@ def check_gram(
     """Whether `gram(x)` is `scale` times K, to within `rtol` sqrt(K_aa K_bb).
 
     `cross(x, x2)` and `diag(x)` are checked too, if given; True stands for `gram(x, x2)` and
-    `gram(x, diag=True)`. With `fan_in=False`, the first layer does not divide by the input dimension.
+    `gram(x, diag=True)`. With `fan_in=False`, the first layer has no factor 1/n_0.
     """
     x = DEFAULT_INPUTS if x is None else input_rows(x)
     if not (factor := float(exact_number(scale))) > 0:

@@ -13,18 +13,20 @@ import numpy as np
 
 from nngpverify.limit.degeneracy import degeneracy
 from nngpverify.limit.posterior.components import Draws
-from nngpverify.limit.posterior.distance import Measurement, measure
 from nngpverify.limit.posterior.problem import Problem
 from nngpverify.limit.posterior.process import TOLERANCE, ProcessPosterior
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.estimate import Estimate
+from nngpverify.model.layers import require_network
 from nngpverify.model.limits import whole_number
 from nngpverify.report.data import Block, Curve, Plot, Section, Table, Verdict
 from nngpverify.report.report import Report
+from nngpverify.verification.convergence.rate import fitted_rate
+from nngpverify.verification.convergence.study import MAX_INPUTS
+from nngpverify.verification.posterior_distance import Measurement, measure
 
 SLACK = 0.15  # in the exponent: room for terms of higher order, and far less than 1 - 1/2
 _RESOLVED = 5  # standard errors; below this, noise inflates the integral of |F_n - F|
-_LARGEST_DRIFT = 6
 _ROUNDING = 1e-9  # of the outputs' size
 
 
@@ -48,14 +50,20 @@ def posterior_convergence(
     *,
     noise_var: float,
     widths: Sequence[int] = (64, 256, 1024),
-    draws: int = 20_000,
+    draws: int = 10_000,
     seed: int = 0,
     executor: Executor | None = None,
     progress: Callable[[str, float], None] | None = None,
 ) -> PosteriorConvergence:
     """Measure W_1 between the two posteriors at each width, and fit its exponent."""
-    problem = Problem.of(net, x_train, y_train, x_test, noise_var)
+    problem = Problem.of(require_network(net), x_train, y_train, x_test, noise_var)
     problem.require_gaussian_layers()
+    train, test = len(problem.x_train), len(problem.x_test)
+    if train + test > MAX_INPUTS:
+        raise InputError(
+            f"posterior_convergence is limited to {MAX_INPUTS} inputs in all; got {train:,} for "
+            f"training and {test:,} for testing. Pick a few rows."
+        )
     if not problem.noise_var:
         raise InputError("Corollary 5.3 needs a bounded likelihood, so noise_var must be above 0.")
     sizes = sorted({whole_number("width", n) for n in np.array(widths, dtype=object).ravel()})
@@ -74,9 +82,9 @@ def posterior_convergence(
 
     scale = float(np.max(np.abs(limit.mean)) + np.sqrt(limit.variance.max()))
     doubt = _doubt(found, scale)
-    rate = None if doubt else fitted_exponent({n: m.distance for n, m in found.items()})
-    verdict, summary = ("inconclusive", doubt) if rate is None else _judge(rate, ranks.rate)
-    train, test = len(problem.x_train), len(problem.x_test)
+    distances = [m.distance for m in found.values() if m.distance is not None]
+    rate = None if doubt else fitted_rate(np.array(sizes), distances, [True] * len(sizes))
+    verdict, summary = _judge(rate, ranks.rate, doubt)
     options = {"noise_var": problem.noise_var, "widths": sizes, "draws": draws, "seed": seed}
     written = ", ".join(f"{name}={value}" for name, value in options.items())
     hypotheses = ranks.section()
@@ -103,25 +111,13 @@ def posterior_convergence(
     )
 
 
-def fitted_exponent(distances: dict[int, Any]) -> Estimate:
-    """The least-squares slope of log distance against log width."""
-    logs = np.log(list(distances))
-    shares = (logs - logs.mean()) / np.square(logs - logs.mean()).sum()
-    values, errors = np.transpose([(d.value, d.error) for d in distances.values()])
-    slope, error = shares @ np.log(values), np.linalg.norm(shares * errors / values)
-    return Estimate(float(slope), float(error), "standard error")
-
-
 def _doubt(found: dict[int, Measurement], scale: float) -> str:
     """Why no rate can be fitted, if none can."""
     for width, m in found.items():
         if m.distance is None or m.bound is None:
             cause = m.weights.advice()
-        elif m.drift > _LARGEST_DRIFT:
-            cause = (
-                f"The simulated S is {m.drift:.0f} standard errors from the mean that the kernel "
-                "gives it. Check the kernel with verify."
-            )
+        elif m.contradicted:
+            cause = "The draws contradict the mean of S. Check the kernel with verify."
         elif m.distance.value <= _ROUNDING * scale:
             cause = "The two posteriors are equal to rounding, so there is no rate to measure."
         elif m.distance.value < _RESOLVED * m.distance.error:
@@ -134,8 +130,10 @@ def _doubt(found: dict[int, Measurement], scale: float) -> str:
     return ""
 
 
-def _judge(rate: Estimate, claimed: float | None) -> tuple[Verdict, str]:
-    fit = f"W_1 falls as n^({rate.value:.2f} +- {rate.error:.2f})"
+def _judge(rate: Estimate | None, claimed: float | None, doubt: str) -> tuple[Verdict, str]:
+    if rate is None:
+        return "inconclusive", doubt
+    fit = f"W_1 falls as n^({rate.value:.3f} +- {rate.error:.3f})"
     if claimed is None:
         return "inconclusive", f"{fit}, but this network is outside Corollary 5.3."
     bound = "c/n" if claimed == -1 else "c/sqrt(n), which is all it claims for degenerate inputs"
@@ -148,9 +146,13 @@ def _judge(rate: Estimate, claimed: float | None) -> tuple[Verdict, str]:
 def _shown(found: dict[int, Measurement]) -> list[Block]:
     table = Table(
         "W_1 is the largest on any one test output. The joint W_1 lies between it and Lemma "
-        "5.1's bound, which uses a coupling of the priors and so falls only as 1/sqrt(n).",
-        ["width", "W_1", "Lemma 5.1's bound", "effective draws"],
-        [[n, m.distance, m.bound, round(m.weights.effective)] for n, m in found.items()],
+        "5.1's bound, which rests on a bound for the priors' W_2: Talagrand's falls as 1/n, "
+        "and the coupling's as 1/sqrt(n).",
+        ["width", "W_1", "Lemma 5.1's bound", "by", "effective draws"],
+        [
+            [n, m.distance, m.bound, m.coupling, round(m.weights.effective)]
+            for n, m in found.items()
+        ],
     )
     points = {n: m.distance for n, m in found.items() if m.distance is not None}
     if not points:

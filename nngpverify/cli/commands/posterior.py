@@ -26,6 +26,10 @@ def posterior(
     columns: options.Columns = None,
     target: options.Target = None,
     header: options.Header = None,
+    rtol: Annotated[
+        float | None,
+        Option("--rtol", metavar="R", help="The rounding error to accept; 1e-6 by default."),
+    ] = None,
     width: Annotated[
         list[int] | None,
         Option(
@@ -54,11 +58,9 @@ def posterior(
     if not width and (draws is not None or scheduler is not None):
         raise InputError("--draws and --scheduler are for finite networks. Give a --width.")
     net = options.network(activation, depth, weight_var, bias_var, weights)
-    given: dict[str, Any] = {"noise_var": noise_var, "seed": seed}
-    if width:
-        given["width"] = width if len(width) > 1 else width[0]
-    if draws is not None:
-        given["draws"] = draws
+    widths = width[0] if width and len(width) == 1 else width or None
+    settings = {"noise_var": noise_var, "rtol": rtol, "width": widths, "draws": draws, "seed": seed}
+    given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
     with destination(output) as write:
         with progress_bar("Computing the posterior"), options.cluster(scheduler) as executor:
             data = read_split(train, test, columns, target, header)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nngpverify.codegen.evaluators import Symbols
-from nngpverify.codegen.graph import Node, call, lift, product, variable, where
+from nngpverify.codegen.graph import Node, as_array, call, lift, product, variable, where
 from nngpverify.codegen.library import run_source
 from nngpverify.codegen.python import module_source
-from nngpverify.codegen.quadrature.factors import Product, regular
+from nngpverify.codegen.quadrature.factors import Product, energy, regular
 from nngpverify.codegen.quadrature.integrals import SD, Integrals
 from nngpverify.codegen.quadrature.products import ARGUMENTS, VAR1, VAR2, product_node
 from nngpverify.codegen.quadrature.rule import RULES, Rule
@@ -55,16 +55,16 @@ def sample(limit: float, symbols: Symbols) -> Array:
 
 
 def resolved(term: Product, rule: Rule, integrals: Integrals) -> Node:
-    """1 where the rule and a finer one agree on E[f^2] and E[g^2], and NaN elsewhere.
+    """1 where the rule and a finer one agree on each factor's energy, and NaN elsewhere.
 
     No sample covers every value of a parameter, so code with parameters checks this as it runs.
     """
     checks = []
     for factor, variance in zip(term, (VAR1, VAR2), strict=True):
         if any(factor.pieces.formulas) and integrals.parameters:
-            sd = call("sqrt", variance)
-            squares = (integrals.mean_square(factor.pieces, r, sd) for r in (rule, rule.finer()))
-            checks.append(where(call("==", variance, 0), 1, call("agreed", *squares)))
+            given = call("sqrt", variance), as_array(lift(0))
+            means = (integrals.mean(energy(factor.pieces), r, *given) for r in (rule, rule.finer()))
+            checks.append(where(call("==", variance, 0), 1, call("agreed", *means)))
     return product(checks)
 
 
@@ -77,19 +77,29 @@ def choose(term: Product, symbols: Symbols, limit: float, goal: float) -> Choice
     @lru_cache
     def function(rule: Rule) -> Callable[..., Array]:
         integrals = Integrals("trial", symbols, "numpy")
-        value = product_node(term, rule, integrals)
-        checked = value * resolved(term, rule, integrals) if rule != RULES[-1] else value
-        return _function(integrals, ARGUMENTS, [checked, value])
+        return _function(integrals, ARGUMENTS, [product_node(term, rule, integrals)])
 
     def error(rule: Rule, rows: slice) -> float:
-        rough, fine = function(rule)(*points[rows].T)[0], function(rule.finer())(*points[rows].T)[1]
+        [rough], [fine] = (function(each)(*points[rows].T) for each in (rule, rule.finer()))
         return worst(rough, fine, sizes[rows])
 
     for rule in RULES[:-1]:
         allowed = USEFUL if rule == RULES[-2] else goal
-        if error(rule, hard) <= allowed and (found := error(rule, slice(None))) <= allowed:
+        is_promising = error(rule, hard) <= allowed and _accepts(term, symbols, rule, points)
+        if is_promising and (found := error(rule, slice(None))) <= allowed:
             return Choice(rule, found)
     return None
+
+
+def _accepts(term: Product, symbols: Symbols, rule: Rule, points: Array) -> bool:
+    """Whether `resolved` passes the usual parameters. Its error oscillates, hence the sweep."""
+    if not symbols:
+        return True
+    integrals = Integrals("trial", symbols, "numpy")
+    check = _function(integrals, ARGUMENTS, [resolved(term, rule, integrals)])
+    variances = points[:, :2].max() * np.linspace(0.02, 1, 50)[:, None]
+    parameters = np.unique(points[:, 3:], axis=0).T
+    return bool(np.isfinite(check(variances, variances, 0.0, *parameters)).all())
 
 
 def scales(term: Product, symbols: Symbols, points: Array) -> Array:

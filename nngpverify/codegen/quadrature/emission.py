@@ -106,7 +106,7 @@ def _notes(limit: float, choice: Choice, error: float, count: int, symbols: Symb
         notes.append(
             "The range also leaves out parameters that break an assumption, that multiply x by "
             f"more than {MAX_RATE} inside a function, or at which a finer rule, run at each call, "
-            "disagrees on a factor's mean square."
+            "disagrees on E[f^2 + f'^2] for a factor f."
         )
     return notes
 

@@ -89,6 +89,17 @@ def regular(pieces: Pieces) -> Pieces:
     return Pieces(pieces.breaks, pieces.formulas)
 
 
+@lru_cache(maxsize=1024)
+def energy(pieces: Pieces) -> Pieces:
+    """f^2 + f'^2, in which a sharp turn shows. Beside a root f'^2 may have no integral."""
+
+    def density(f: sympy.Expr) -> sympy.Expr:
+        has_root = any(not power.exp.is_Integer for power in f.atoms(sympy.Pow) if power.has(x))
+        return f**2 if has_root and pieces.breaks else f**2 + f.diff(x) ** 2
+
+    return Pieces(pieces.breaks, tuple(map(density, pieces.formulas)))
+
+
 def is_odd(pieces: Pieces) -> bool:
     """Whether the part without spikes is odd, so that its mean is exactly 0."""
     mirrored = zip(pieces.formulas, reversed(pieces.formulas), strict=True)

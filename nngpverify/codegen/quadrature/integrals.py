@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import sympy
 
 from nngpverify.codegen.evaluators import Symbols
-from nngpverify.codegen.graph import Node, as_array, call, lift, variable
+from nngpverify.codegen.graph import Node, call, lift, variable
 from nngpverify.codegen.library import definitions, resource, with_helpers
 from nngpverify.codegen.python import STYLES
 from nngpverify.codegen.quadrature.factors import bends, regular
@@ -44,10 +44,6 @@ class Integrals:
         cuts = [call("standardised", point - CENTRE, SD) for point in self._points(pieces)]
         body = self._over_panels(self.values(pieces), rule, cuts, SD, CENTRE)
         return self.call(self.define("mean", [SD, CENTRE], body), sd, centre)
-
-    def mean_square(self, pieces: Pieces, rule: Rule, sd: Node) -> Node:
-        squares = Pieces(pieces.breaks, tuple(formula**2 for formula in pieces.formulas))
-        return self.mean(squares, rule, sd, as_array(lift(0)))
 
     def product(self, left: Pieces, right: Pieces, rule: Rule, *given: Node) -> Node:
         """E[f(u) g(v)] without the spikes, for u = sd z and v = slope z + N(0, noise^2)."""

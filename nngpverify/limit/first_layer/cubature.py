@@ -116,12 +116,16 @@ class Cubature:
         columns = len(self._laws)
         engine = qmc.Sobol(columns, seed=rng) if columns <= _SOBOL_DIMENSIONS else None
         size = min(_CHUNK // 2, 2 ** max(20 - columns.bit_length(), 0))
+        # Each column visits each of _POINTS strata once. SciPy's quantiles can be slow, so the
+        # columns share one random value for each stratum.
+        lower = (np.arange(_POINTS // 2) + rng.random(_POINTS // 2)) / _POINTS
+        shares = np.concatenate([lower, 1 - lower[::-1]])
+        tables = [(law.quantile(shares), part) for law, part in self._groups]
         for _ in range(_POINTS // size):
-            # SciPy's points are multiples of 2^-30, and may be 0.
-            t = rng.random((size, columns)) if engine is None else engine.random(size) + 2.0**-31
-            points = np.concatenate([t, 1 - t])
-            for law, part in self._groups:
-                points[:, part] = law.quantile(points[:, part])
+            t = rng.random((size, columns)) if engine is None else engine.random(size)
+            strata = (t * _POINTS).astype(np.intp)
+            strata = np.concatenate([strata, _POINTS - 1 - strata])
+            points = np.hstack([table.take(strata[:, part]) for table, part in tables])
             yield points, np.full(2 * size, 0.5 / _POINTS)
 
 

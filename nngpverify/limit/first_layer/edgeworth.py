@@ -13,6 +13,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermevander
 
 from nngpverify.limit.first_layer.cubature import periodised
 from nngpverify.limit.values import expectation_values
@@ -31,10 +32,11 @@ def remainders(layer: Dense, f: Integrand, x: Array) -> Array:
     """For each row, the size of the terms left out, relative to E f(u)^2.
 
     A term of order r multiplies the Gaussian density by a Hermite polynomial of norm sqrt(r!).
+    Where f grows fast, that polynomial's mean under the weight f^2 is larger, and counts twice.
     """
     if not (layer.weights.has_all_moments and layer.biases.has_all_moments):
         return np.full(len(x), np.inf)
-    a, bias, _ = _shares(layer, x)
+    a, bias, sd = _shares(layer, x)
     a = np.abs(a)
     sizes = np.abs(_cumulants(layer.weights)), np.abs(_cumulants(layer.biases))
     d3, d4, d5, d6 = (
@@ -42,7 +44,16 @@ def remainders(layer: Dense, f: Integrand, x: Array) -> Array:
         for r in range(3, 7)
     )
     left_out = {5: d5, 6: d6, 7: d3 * d4, 8: d4**2 / 2 + d3 * d5, 9: d3**3 / 6}
-    size: Array = np.sqrt(sum(math.factorial(r) * term**2 for r, term in left_out.items()))
+    z = np.linspace(-16, 16, 321)
+    with np.errstate(all="ignore"):
+        tilted = np.square(f(np.outer(sd, z)) * np.exp(-z * z / 4))
+        hermite = tilted @ hermevander(z, 9) / tilted.sum(axis=1, keepdims=True)
+        size: Array = np.sqrt(
+            sum(
+                np.fmax(math.factorial(r), 4 * hermite[:, r] ** 2) * d**2
+                for r, d in left_out.items()
+            )
+        )
     jumps = any(spike.order == 0 for spike in f.derivative(1).spikes)
     if jumps:  # two rows that differ in one feature see that weight's own law
         size += 0.01 * (sizes[0][3] + sizes[0][4]) * a.max(axis=1)
@@ -51,7 +62,7 @@ def remainders(layer: Dense, f: Integrand, x: Array) -> Array:
         step = np.diff(np.sort(atoms[0])).max() * np.sqrt((a**4).sum(axis=1)) + 1e-100
         blur = np.exp(-2 * (np.pi * bias / step) ** 2) if layer.biases.is_gaussian else 1.0
         size += blur * (step / 2 if jumps else step**2 / 12)
-    return size
+    return np.where((sd == 0) | ((sd > 1e-20) & (sd < 1e20)), size, np.inf)  # sd^8 must fit
 
 
 def products(layer: Dense, f: Integrand, x: Array, y: Array | None, pairs: Any) -> Array:
@@ -88,7 +99,8 @@ def products(layer: Dense, f: Integrand, x: Array, y: Array | None, pairs: Any) 
 
     values = gaussian(0, 0, cov)
     for (p, q), term in terms.items():
-        values = values + term * sd1**p * sd2**q * gaussian(p, q, (1 - _RETREAT) * cov)
+        derivative = np.where(term == 0, 0.0, gaussian(p, q, (1 - _RETREAT) * cov))  # a zero row
+        values = values + term * sd1**p * sd2**q * derivative
     return values
 
 

@@ -88,7 +88,7 @@ def _continued(
         stage.advance(state, tangent, 0, left)
     sd = np.sqrt(variances[-1])
     if tangent is None:
-        return correlations(state) * sd[:height, None] * sd[left : left + width]
+        return np.asarray(correlations(state) * sd[:height, None] * sd[left : left + width])
     return tangent
 
 
@@ -106,7 +106,7 @@ def _kernel(layers: tuple[Dense, ...], x: Array, y: Array | None, ntk: bool) -> 
             f"its kernel has an error of {worst:.0%}. Call nngp_estimate for the values with "
             "their errors, or use lighter tails or a smaller weight_var."
         )
-    return _finish(layers, sources[0], *means, only_diagonal=y is None)
+    return _finish(layers, sources[0], *means)
 
 
 def _sources(layers: tuple[Dense, ...], x: Array, y: Array | None, ntk: bool) -> list[FirstLayer]:
@@ -140,6 +140,7 @@ def _finish(
     source: FirstLayer,
     found: Products,
     slopes: Products | None = None,
+    *,
     only_diagonal: bool = False,
 ) -> Array:
     first, rows, x, y = layers[0], source.rows, source.x, source.y

@@ -70,7 +70,7 @@ class FirstLayer:
     def rows(self) -> Array:
         return self.x if self.y is None or self.y is self.x else np.concatenate([self.x, self.y])
 
-    def sides(self, values: Array) -> tuple[Array, Array]:
+    def sides(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One value for each of `rows`, as those of x and those of y."""
         count = 0 if self.y is None else len(self.y)
         return values[: len(self.x)], values[len(values) - count :]

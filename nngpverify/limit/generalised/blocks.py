@@ -28,9 +28,13 @@ def all_pairs(layers: tuple[Layer, ...], at_output: bool) -> list[bool]:
 
 def first_block(layer: Layer, first: Array, second: Array, complete: bool) -> Array:
     """K^1, from the features [p, d, a, channel] of two sets of inputs."""
-    products = grouped(first, complete) @ grouped(second, complete).mT
-    products *= layer.weight_var / first.shape[-1]
-    return _biased(layer, from_matrices(products, len(first), complete))
+    return _biased(layer, mean_products(first, second, complete, layer.weight_var))
+
+
+def mean_products(first: Array, second: Array, complete: bool, scale: float = 1.0) -> Array:
+    """The block of scale * first . second / channels."""
+    rows = grouped(first, complete) * (scale / first.shape[-1])
+    return from_matrices(rows @ grouped(second, complete).mT, len(first), complete)
 
 
 def next_block(layer: Layer, products: Array, complete: bool) -> Array:

@@ -1,7 +1,7 @@
 """The Gram matrix, a tile of inputs at a time: memory does not grow with their number."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from nngpverify.runtime.memory import require_memory
 from nngpverify.runtime.threads import run_tasks
 
 _TILE = 2**16  # entries: a block and its image stay in a core's cache
-MAX_SAMPLED_ENTRIES = 10**7  # each costs about a millisecond
+MAX_SAMPLED_ENTRIES = 10**6  # each costs a few milliseconds
 
 
 def kernels_of(net: Architecture, seed: int, replicate: int) -> list[Any]:
@@ -71,22 +71,22 @@ def own_blocks(
     kernels: list[Any],
     block: Array,
     complete: list[bool],
-    jit: bool = False,
-    disturb: Callable[[int], Array] | None = None,
+    noise: list[Array] | None = None,
 ) -> Iterator[Array]:
-    """K^1, K^2, ... between inputs and themselves. Each is overwritten when the next is asked for.
+    """K^1, K^2, ... between inputs and themselves, with `noise[l]` added after hidden layer l.
 
-    `disturb(l)` is added to K^(l+1).
+    Each block is overwritten when the next is asked for.
     """
     yield _finite(block, 1)
     for number, (layer, s) in enumerate(zip(layers[1:], kernels, strict=False), start=1):
-        products = Products(s, blocks.variances(block), complete[number - 1], jit)
         alone = block.shape[1] == block.shape[-1] == 1
+        jit = not alone and block.size * len(layers) >= JIT_THRESHOLD
+        products = Products(s, blocks.variances(block), complete[number - 1], jit)
         with np.errstate(all="ignore"):
             moments = products.diagonal[:, None, :, :, None] if alone else products(block)
             block = blocks.next_block(layer, moments, complete[number])
-            if disturb is not None:
-                block += disturb(number)
+            if noise is not None:
+                block += noise[number - 1]
         yield _finite(block, number + 1)
 
 
@@ -95,13 +95,12 @@ def _own_variances(layers: tuple[Layer, ...], kernels: list[Any], x: Array) -> l
     complete = blocks.all_pairs(layers, at_output=False)
     entries = _entries(layers, complete)
     step = max(min(_TILE // max(entries), 8 * _TILE // (layers[0].taps * x[0].size)), 1)
-    jit = any(complete) and len(x) * sum(entries) >= JIT_THRESHOLD
 
     def work(start: int) -> list[Array]:
         with np.errstate(all="ignore"):
             part = features(layers[0], x[start : start + step]).swapaxes(1, 2)
             block = blocks.first_block(layers[0], part, part, complete[0])
-        return [blocks.variances(b) for b in own_blocks(layers, kernels, block, complete, jit)]
+        return [blocks.variances(b) for b in own_blocks(layers, kernels, block, complete)]
 
     parts = zip(*run_tasks(work, range(0, len(x), step)), strict=True)
     return [np.concatenate(part, axis=1).swapaxes(1, 2) for part in parts]

@@ -16,9 +16,9 @@ from nngpverify.model.errors import InputError
 from nngpverify.model.vector import VectorActivation
 
 REPLICATES = 16
-_POINTS, _POINTS_IN_A_TABLE = 2**11, 2**13
+_POINTS, _POINTS_IN_A_TABLE = 2**12, 2**15  # in a replicate
+_FEW_PIECES = 8  # with more, a table's points would fill the cache of kernels
 _DEGREE = 24  # of the table in the angle
-_WIDER = 1.5  # the variance of the points: their weights then vanish at the faces of the cube
 _NUMBERS = 2**17
 
 
@@ -30,10 +30,11 @@ class VectorKernel:
         from scipy.stats import qmc
 
         self._h, self._degree = h, _homogeneity(h)
-        count = _POINTS if self._degree is None else _POINTS_IN_A_TABLE
+        count = _POINTS if self._degree is None or h.pieces > _FEW_PIECES else _POINTS_IN_A_TABLE
         rng = np.random.default_rng((seed, replicate))
         cube = qmc.Sobol(2 * h.pieces, bits=30, seed=rng).random(count) + 2.0**-31
-        wider = 1 + (_WIDER - 1) * min(2 / h.pieces, 1)
+        # With a variance above 1, the points' weights vanish at the faces of the cube.
+        wider = 1 + 0.5 / max(h.pieces, 2)
         normal = ndtri(cube)
         weights = np.exp(-(wider - 1) / 2 * np.square(normal).sum(axis=1))
         self._weights = weights / weights.sum()

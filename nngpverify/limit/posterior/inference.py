@@ -8,6 +8,7 @@ from nngpverify.limit.posterior.components import Draws, Likelihood
 from nngpverify.limit.posterior.mixture import MixturePosterior
 from nngpverify.limit.posterior.problem import Problem
 from nngpverify.limit.posterior.process import TOLERANCE, ProcessPosterior
+from nngpverify.limit.posterior.refusal import LOOSEST
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.limits import whole_number
 
@@ -41,8 +42,8 @@ def posterior(
     """
     problem = Problem.of(net, x_train, y_train, x_test, noise_var)
     draws, seed = whole_number("draws", draws), whole_number("seed", seed, least=0)
-    if not (isinstance(rtol, Real) and 1e-12 <= rtol <= 0.1):
-        raise InputError(f"rtol must lie between 1e-12 and 0.1; got {quoted(rtol)}.")
+    if not (isinstance(rtol, Real) and 1e-10 <= rtol <= LOOSEST):
+        raise InputError(f"rtol must lie between 1e-10 and {LOOSEST}; got {quoted(rtol)}.")
     if likelihood is not None and not callable(likelihood):
         raise InputError(f"likelihood must be a function of (f, y); got {quoted(likelihood)}.")
     if width is not None:

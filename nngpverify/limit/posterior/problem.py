@@ -9,7 +9,7 @@ import numpy as np
 
 from nngpverify.model.arrays import Array, input_rows, real_array
 from nngpverify.model.errors import InputError, quoted
-from nngpverify.model.layers import require_network
+from nngpverify.model.layers import is_generalised, require_network
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,13 @@ class Problem:
 
     @classmethod
     def of(cls, net: Any, x_train: Any, y_train: Any, x_test: Any, noise_var: Any) -> "Problem":
-        require_network(net)
+        if not is_generalised(net):
+            require_network(net)
+        if (positions := net.layers[-1].positions) > 1:
+            raise InputError(
+                f"A posterior needs one output for each input, and this network has {positions} "
+                "positions. End it with Flatten or GlobalAvgPool, and Dense."
+            )
         is_number = isinstance(noise_var, Real) and not isinstance(noise_var, bool)
         if not (is_number and 0 <= noise_var < math.inf):
             raise InputError(
@@ -60,13 +66,7 @@ class Problem:
         return (len(self.x_test), *self.y_train.shape[1:])
 
     def prior_variance(self, x: Array) -> Array:
-        variance: Array = self.net.nngp(x, diagonal=True)
-        if variance.shape != (len(x),):
-            raise InputError(
-                "A posterior needs one output for each input, and this network has one for each "
-                "position. End it with pooling or flatten."
-            )
-        return variance
+        return np.asarray(self.net.nngp(x, diagonal=True))
 
     def require_gaussian_limit(self) -> None:
         last = self.net.layers[-1]

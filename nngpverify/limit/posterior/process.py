@@ -9,10 +9,10 @@ import numpy as np
 from scipy.linalg import blas
 
 from nngpverify.limit.posterior.problem import Problem
-from nngpverify.limit.posterior.rounding import kernel_rounding
+from nngpverify.limit.posterior.refusal import refusal
+from nngpverify.limit.posterior.rounding import kernel_error
 from nngpverify.limit.posterior.system import System
 from nngpverify.model.arrays import Array
-from nngpverify.model.errors import AccuracyError
 from nngpverify.model.limits import whole_number
 from nngpverify.runtime.memory import require_memory
 
@@ -24,7 +24,7 @@ class Prediction(NamedTuple):
     mean: Array
     mean_error: Array
     variance_error: Array
-    excess: float  # the largest error, over what is allowed
+    error: float  # the largest of those, relative to the targets or to the prior variance
 
 
 class ProcessPosterior:
@@ -41,15 +41,16 @@ class ProcessPosterior:
     def __init__(self, problem: Problem, rtol: float) -> None:
         size = len(problem.x_train)
         require_memory((size, size), "The training kernel", "Use fewer training inputs.")
-        self._problem, self._rtol = problem, rtol
+        self._problem = problem
         self._prior = problem.prior_variance(problem.x_test)
         self._step = max(_BLOCK // size, 1)
         self._first = self._cross(0)
-        with np.errstate(all="ignore"):  # overflow shows as an infinite excess
-            self._system = System(problem, problem.noise_var, kernel_rounding(problem))
-            prediction = self._predict(self._system)
-            if prediction is None or prediction.excess > 1:
-                raise self._refusal(prediction)
+        rounding, blame = kernel_error(problem)
+        with np.errstate(all="ignore"):  # overflow shows as an infinite error
+            self._system = System(problem, problem.noise_var, rounding)
+            prediction = self._predict(self._system) if self._system.is_regular else None
+            if prediction is None or prediction.error > rtol:
+                raise refusal(problem, self._system, self._error, rtol, blame)
             self.log_marginal_likelihood, self.log_marginal_likelihood_error = (
                 self._system.log_marginal_likelihood()
             )
@@ -106,41 +107,16 @@ class ProcessPosterior:
             problem.net.nngp(problem.x_test[start : start + self._step], problem.x_train)
         )
 
-    def _predict(self, system: System) -> Prediction | None:
-        if not system.is_regular:
-            return None
+    def _predict(self, system: System) -> Prediction:
         parts = [system.predict(cross, self._prior[rows]) for rows, cross in self._crosses()]
         mean, mean_error, variance_error = map(np.concatenate, zip(*parts, strict=True))
         size = np.maximum(np.abs(self._problem.targets).max(axis=0), np.abs(mean))
         worst = np.maximum(_largest(mean_error, size), _largest(variance_error, self._prior))
-        excess = worst / self._rtol if np.isfinite(worst + mean.sum()) else math.inf
-        return Prediction(mean, mean_error, variance_error, excess)
+        is_finite = np.isfinite(worst) and np.isfinite(mean).all()
+        return Prediction(mean, mean_error, variance_error, worst if is_finite else math.inf)
 
-    def _refusal(self, prediction: Prediction | None) -> AccuracyError:
-        problem = self._problem
-        effect = "it is singular to float64's precision"
-        if prediction is not None:
-            effect = (
-                f"rounding could cause a relative error of {prediction.excess * self._rtol:.0e}, "
-                f"where rtol={self._rtol:g} is allowed"
-            )
-        return AccuracyError(
-            f"The training kernel is ill-conditioned at noise_var={problem.noise_var:g}: {effect}. "
-            f"{_cause(problem, self._system.weakest_row())} {self._cure()}"
-        )
-
-    def _cure(self) -> str:
-        """A power of ten with which this very problem has been tried, and has passed."""
-        problem, rounding = self._problem, self._system.rounding
-        largest = problem.prior_variance(problem.x_train).max() or 1.0
-        power = math.floor(math.log10(max(problem.noise_var, 100 * rounding * largest))) + 1
-        while power < min(math.log10(largest) + 30, 300):
-            prediction = self._predict(System(problem, noise := float(f"1e{power}"), rounding))
-            if prediction is not None and prediction.excess <= 1:
-                return f"noise_var={noise:g} cures it."
-            excess = 1.0 if prediction is None else min(prediction.excess, 1e20)
-            power += max(int(math.log10(excess) / 2), 1)  # errors fall no faster than noise^-2
-        return "No noise_var cures it: rescale the inputs and targets, or raise rtol."
+    def _error(self, system: System) -> float:
+        return self._predict(system).error if system.is_regular else math.inf
 
 
 def posterior_root(cov: Array, prior_variance: Array) -> Array:
@@ -153,17 +129,3 @@ def posterior_root(cov: Array, prior_variance: Array) -> Array:
 
 def _largest(errors: Array, scales: Array) -> float:
     return float(np.max(np.where(errors == 0, 0.0, errors / scales)))
-
-
-def _cause(problem: Problem, row: int) -> str:
-    x = problem.x_train[: row + 1]
-    deviation = np.sqrt(problem.prior_variance(x))
-    if not deviation[row]:
-        return f"Row {row} of x_train (counting from 0) has no prior variance."
-    scale = np.where(deviation > 0, deviation, 1.0) * deviation[row]
-    correlations = np.abs(problem.net.nngp(x[row:], x)[0] / scale)[:row]
-    if row and correlations.max() > 1 - 1e-10:
-        other = int(correlations.argmax())
-        relation = "are equal" if np.array_equal(x[other], x[row]) else "look alike to this kernel"
-        return f"Rows {other} and {row} of x_train (counting from 0) {relation}."
-    return f"The rows before row {row} of x_train (counting from 0) all but determine its output."

@@ -1,29 +1,42 @@
 """The error of a float64 kernel entry, relative to sqrt(K_aa K_bb).
 
 It is a few ulps a layer, but a chaotic network magnifies the rounding between close inputs as it
-does their distance. So that part is measured, by moving inputs in their last bits.
+does their distance. So that part is measured, by moving inputs in their last bits. A kernel that is
+integrated by sampling brings an error of its own, which is far larger.
 """
 
 import numpy as np
 
+from nngpverify.limit.matrix import is_universal
 from nngpverify.limit.posterior.problem import Problem
 from nngpverify.model.arrays import Array
+from nngpverify.model.layers import is_generalised
 
 _IN_A_LAYER = 1.5e-15
 _NUDGE = 1 + 2.0**-51
 _MARGIN = 4
 _CALM = 2e-13  # up to here, assume that some inputs are close, rather than look
-_PROBED_ROWS = 8
+_PROBED_ROWS, _SAMPLED_ROWS = 8, 32
 _BLOCK = 2**22
 
 
-def kernel_rounding(problem: Problem) -> float:
-    x = problem.x_train[:: len(problem.x_train) // _PROBED_ROWS + 1]
+def kernel_error(problem: Problem) -> tuple[float, str]:
+    """The error, and what to blame if it is large."""
+    net, usual = problem.net, _IN_A_LAYER * (problem.net.depth + 2)
+    if is_generalised(net) and net.is_sampled:
+        found = net.nngp_estimate(_spread(problem.inputs, _SAMPLED_ROWS))
+        cause = "a vector-valued activation is integrated by sampling"
+        return usual + _MARGIN * _of_matrix(found.error, found.value), cause
+    if not is_universal(net.layers):
+        found = net.nngp_estimate(_spread(problem.inputs, _SAMPLED_ROWS))
+        cause = "a non-Gaussian first layer is integrated numerically"
+        return usual + _of_matrix(found.error, found.value), cause
+    x = _spread(problem.x_train, _PROBED_ROWS)
     variance = problem.prior_variance(x)
-    worst = _relative(problem.net.nngp(x, x * _NUDGE).diagonal() - variance, variance)
+    worst = _relative(net.nngp(x, x * _NUDGE).diagonal() - variance, variance)
     if worst > _CALM:
         worst = _between_inputs(problem)
-    return float(_IN_A_LAYER * (problem.net.depth + 2) + _MARGIN * worst)
+    return usual + _MARGIN * worst, "the network is chaotic, and some inputs are close"
 
 
 def _between_inputs(problem: Problem) -> float:
@@ -39,6 +52,15 @@ def _between_inputs(problem: Problem) -> float:
         scale = np.sqrt(variance[rows]) * np.sqrt(variance[: len(train)].T)
         worst = max(worst, _relative(other - net.nngp(x[rows], train), scale))
     return worst
+
+
+def _spread(x: Array, most: int) -> Array:
+    return x[:: (len(x) - 1) // most + 1]
+
+
+def _of_matrix(errors: Array, kernel: Array) -> float:
+    deviation = np.sqrt(kernel.diagonal())
+    return _relative(errors, np.outer(deviation, deviation))
 
 
 def _relative(change: Array, scale: Array) -> float:

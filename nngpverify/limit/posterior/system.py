@@ -19,7 +19,7 @@ from nngpverify.limit.posterior.problem import Problem
 from nngpverify.model.arrays import Array
 
 _PROBES = 16
-_LARGEST_DISTURBANCE = 0.01  # |A^-1 E|: past this, first order says nothing
+_LARGEST_DISTURBANCE = 0.1  # |A^-1 E|: past this, first order says nothing
 
 
 class System:

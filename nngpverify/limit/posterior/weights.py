@@ -40,11 +40,12 @@ class Weights:
         return mean, np.sqrt(np.tensordot(self.shares**2, np.square(values - mean), 1))
 
     def advice(self) -> str:
-        remedy = "Use fewer training inputs or outputs, more noise, or wider layers"
-        if self.effective >= 10:
+        draws = "far more draws"
+        if self.effective >= min(10, self.count / 2):  # else it says little about larger runs
             enough = 3 * self.count * LEAST_EFFECTIVE / self.effective
-            remedy = f"Try draws={float(f'{enough:.1g}'):.0f}. Or {remedy.lower()}"
+            draws = f"draws={float(f'{enough:.1g}'):.0f}"
         return (
             f"The weights collapsed: {self.count:,} draws count as {self.effective:.3g}, and "
-            f"{LEAST_EFFECTIVE} are needed. {remedy}; and scale the targets to the prior."
+            f"{LEAST_EFFECTIVE} are needed. Try {draws}, fewer training inputs or outputs, more "
+            "noise, wider layers, or targets on the prior's scale."
         )

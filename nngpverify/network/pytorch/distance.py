@@ -30,7 +30,6 @@ MOST_ROWS = 16
 FALSE_ALARM = 0.001
 _GROUPS = 20
 _OUTPUTS = 256  # independent given the last hidden layer, and each has the law of a real output
-_BINS = 256  # of equal probability, over which Q and q are averaged
 _LEAST_DRAWS, _MOST_DRAWS, _WORK = 200, 4000, 1e9  # by default; work counts parameters drawn
 
 Pair = tuple[Array, Array]
@@ -125,13 +124,13 @@ class _Comparison:
     @classmethod
     def of(cls, outputs: Array, unsure: Array) -> "_Comparison":
         groups = np.sort(outputs.swapaxes(0, 1).reshape(len(unsure), _GROUPS, -1))
-        quantiles = groups.reshape(len(unsure), _GROUPS, _BINS, -1).mean(axis=-1)
-        deviations = quantiles - _normal_bins()
-        products = deviations @ deviations.mT / _BINS * (1 - np.eye(_GROUPS))
+        count = groups.shape[-1]
+        deviations = groups - _normal_scores(count)
+        products = deviations @ deviations.mT / count * (1 - np.eye(_GROUPS))
         without = products.sum(axis=(1, 2))[:, None] - 2 * products.sum(axis=2)
         second, fourth = (_left_out(p.mean(axis=-1)) for p in (groups**2, (groups**2) ** 2))
         return cls(
-            quantiles.mean(axis=1),
+            groups.mean(axis=1),
             _jackknifed(without / ((_GROUPS - 1) * (_GROUPS - 2))),
             _jackknifed(second),
             _jackknifed(fourth / np.maximum(second**2, 1e-300) - 3),
@@ -164,10 +163,11 @@ def _bias_effect(finite: MLP, limit: MLP, x: Array) -> float | None:
 
 
 def _quantile_plot(quantiles: Array, row: int) -> Plot:
-    normal, some = _normal_bins(), [0, 2, *range(8, _BINS, 16), -3, -1]
+    normal = _normal_scores(len(quantiles))
+    some = np.searchsorted(normal, np.linspace(-3, 3, 25))
     curves = [
         Curve("the finite network", list(normal[some]), list(quantiles[some])),
-        Curve("its limit", list(normal), list(normal), style="dashed"),
+        Curve("its limit", [-3.0, 3.0], [-3.0, 3.0], style="dashed"),
     ]
     labels = "the limit, in its standard deviations", "the output, in the same units"
     return Plot(f"Quantiles of an output at row {row}", *labels, curves)
@@ -178,10 +178,9 @@ def _standardised(sd: Array, layers: Iterator[LayerDraw]) -> tuple[Array]:
     return (last.preactivations / sd[:, None],)
 
 
-def _normal_bins() -> Array:
-    """The standard normal's mean in each bin."""
-    density = np.exp(-(ndtri(np.linspace(0, 1, _BINS + 1)) ** 2) / 2) / np.sqrt(2 * np.pi)
-    return np.asarray(-_BINS * np.diff(density))
+def _normal_scores(count: int) -> Array:
+    """The expected values of so many sorted standard normals, by Blom's formula."""
+    return np.asarray(ndtri((np.arange(count) + 0.625) / (count + 0.25)))
 
 
 def _left_out(means: Array) -> Array:

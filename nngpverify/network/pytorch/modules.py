@@ -120,9 +120,8 @@ def _require_fresh(name: str, module: Any, earlier: list[Linear]) -> None:
                 name, f"it shares weights with {other.name}, so they are not independent"
             )
     if earlier and earlier[-1].module.out_features != module.in_features:
-        last = earlier[-1]
-        cause = f"it takes {module.in_features} features, and {last.name} gives {last.module.out_features}"
-        raise _refusal(name, cause)
+        given = f"{earlier[-1].name} gives {earlier[-1].module.out_features}"
+        raise _refusal(name, f"it takes {module.in_features} features, and {given}")
 
 
 def _refusal(name: str, cause: str) -> InputError:

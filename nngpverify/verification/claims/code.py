@@ -162,7 +162,8 @@ def _flaws(trial: Trial, suspect: Suspect, counted: Mask) -> Iterator[str]:
     elif inside.any() and np.median(errors[inside]) > 1e-15 and errors[inside].max() < 0.01:
         with np.errstate(all="ignore"):
             worst = np.median(np.abs(trial.values / trial.truth - 1)[inside & (trial.truth != 0)])
-        yield f"At ordinary points it matches to {phrases.matching_digits(math.log10(worst))} digits."
+        digits = phrases.matching_digits(math.log10(worst))
+        yield f"At ordinary points it matches to {digits} digits."
     broken = missed & ~np.isfinite(trial.values)
     if names := [name for name, mask in regions.items() if (broken & mask).any()]:
         places = "everywhere" if broken[counted].all() else " and ".join(map(_place, names))

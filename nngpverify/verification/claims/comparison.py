@@ -75,18 +75,13 @@ class Judge:
 
     def compare(self, sample: Sample) -> Comparison:
         """With the closed form where it has a value, and otherwise with the definition."""
-        with precision(_bits(self.digits, sample)):
-            try:
-                claimed = ball_at(self.claim, self.question.values(sample))
-            except UndefinedError:
-                return Comparison(sample, self._without_value(sample))
-            except UndecidedError:
-                return Comparison(sample, "undecided")
-            with suppress(UndefinedError, UndecidedError):
-                found = self._settled(sample, claimed, self._closed_form(sample), self.digits)
-                return found if found.is_wrong else self._by_remainder(found)
+        if not self.question.kernel.expr.has(Phi2, sympy.Integral):  # those are slower
+            with precision(_bits(self.digits, sample)), suppress(UndefinedError, UndecidedError):
+                return self._by_closed_form(sample)
         rough = self.by_definition(sample, _ROUGH_DIGITS)
-        return rough if rough.is_wrong else self.by_definition(sample, QUADRATURE_DIGITS)
+        if rough.is_wrong or rough.outcome == "limit":
+            return rough
+        return self.by_definition(sample, QUADRATURE_DIGITS)
 
     def by_definition(self, sample: Sample, digits: int) -> Comparison:
         """With the integral, which owes nothing to the derivation."""
@@ -110,6 +105,14 @@ class Judge:
             return None
         found = self.by_definition(wrong.sample, min(digits, MAX_DIGITS))
         return found if found.is_wrong else None
+
+    def _by_closed_form(self, sample: Sample) -> Comparison:
+        try:
+            claimed = ball_at(self.claim, self.question.values(sample))
+        except UndefinedError:
+            return Comparison(sample, self._without_value(sample))
+        found = self._settled(sample, claimed, self._closed_form(sample), self.digits)
+        return found if found.is_wrong else self._by_remainder(found)
 
     def _by_remainder(self, close: Comparison) -> Comparison:
         """A difference too small for any precision shows once the rest has cancelled exactly."""
@@ -167,7 +170,10 @@ class Judge:
         except InputError:  # no bound can be had: a Python function, or kinks that are not proved
             estimate = integrate(kernel.expectation, point, digits)
         is_rigorous = estimate.kind == "bound"
-        ball = arb(estimate.value) + arb(0, arb(estimate.error) * (1 if is_rigorous else 100))
+        if abs(estimate.value) == math.inf:
+            ball = arb(float(estimate))
+        else:
+            ball = arb(estimate.value) + arb(0, arb(estimate.error) * (1 if is_rigorous else 100))
         return ball_at(self.question.scale, {}) * ball, is_rigorous
 
 

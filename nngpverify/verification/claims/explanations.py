@@ -1,4 +1,4 @@
-"""What a wrong claim is instead. Every hypothesis is tried at all the probes before it is stated."""
+"""What a wrong claim is instead. A hypothesis is tried at every probe before it is stated."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -61,7 +61,7 @@ class Suspect:
 
     @property
     def has_probes(self) -> bool:
-        return self.probes.shape[1] >= _LEAST_PROBES
+        return len(self.probes[0]) >= _LEAST_PROBES
 
     @property
     def is_right_at_probes(self) -> bool:
@@ -217,7 +217,7 @@ def _scaled_input(suspect: Suspect) -> Iterator[str]:
     def misfit(log_square: Any) -> Array:
         values = suspect.truth(*np.exp(log_square) * suspect.probes)
         gaps = values * (values @ suspect.claimed) / (values @ values) - suspect.claimed
-        return np.nan_to_num(gaps / np.abs(suspect.claimed).max(), nan=1.0)
+        return np.where(np.isnan(gaps), 1.0, gaps / np.abs(suspect.claimed).max())
 
     room = math.log(suspect.kernel.activation.variance_limit / suspect.probes[:2].max()) - 1e-3
     scan = np.arange(min(room, 5.0), -7, -0.6)

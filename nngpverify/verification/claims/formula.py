@@ -49,7 +49,8 @@ def judge_formula(question: Question, claim: sympy.Expr) -> Finding:
     else:
         points = grid((-5, 3), (20,), 12)
     samples = in_domain(question, points)
-    if proves(question, claim):
+    # A proof that fails can take seconds, so a plainly wrong formula is spared the attempt.
+    if not judge.compare(samples[len(samples) // 3]).is_wrong and proves(question, claim):
         witnessed = _witnessed(judge, samples)
         return _refuted(judge, witnessed) if _any_wrong(witnessed) else _proved(judge, witnessed)
     tried = [judge.compare(sample) for sample in samples]

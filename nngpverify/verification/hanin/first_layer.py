@@ -77,17 +77,20 @@ def first_layer_section(study: Study) -> Section:
             for k, (i, j) in enumerate(zip(a, b, strict=True))
         ],
     )
-    entries = list(range(1, len(mean) + 1))
-    curves = [
-        Curve("simulated, with 95% intervals", entries, list(mean - universal), list(1.96 * error)),
-        Curve("true limit", entries, list(claimed - universal), style="line"),
-        Curve("Gaussian weights", entries, [0.0] * len(entries), style="dashed"),
-    ]
-    plot = Plot(
-        "K^2 less that of Gaussian weights", "line of the table", "relative difference", curves
-    )
+    plot = _differences(claimed - universal, mean - universal, error)
     data = {"kernel": limit.value.tolist(), "gaussian_ruled_out": bool(told_apart)}
     return Section("The first layer", summary, verdict, "statistical", [table, plot], data)
+
+
+def _differences(predicted: Array, drawn: Array, error: Array) -> Plot:
+    reach = max(np.abs(predicted).max(), 2 * error.max())
+    ends = [-reach, reach]
+    curves = [
+        Curve("entries, with 95% intervals", list(predicted), list(drawn), list(1.96 * error)),
+        Curve("the true limit", ends, ends, style="line"),
+        Curve("Gaussian weights", ends, [0.0, 0.0], style="dashed"),
+    ]
+    return Plot("K^2, relative to that of Gaussian weights", "predicted difference", "simulated difference", curves)
 
 
 def _last_kernel(layers: Iterator[LayerDraw]) -> tuple[Array]:

@@ -24,7 +24,8 @@ def independence_section(study: Study) -> Section:
     squares = found.curve("squares, with 95% intervals", shown)
     summary = (
         f"The correlation between the squares of two outputs is {squares.y[0]:.2g} at width "
-        f"{widths[0]} and {squares.y[-1]:.2g} at width {widths[-1]}. It should tend to 0; {grounds}."
+        f"{widths[0]} and {squares.y[-1]:.2g} at width {widths[-1]}. "
+        f"It should tend to 0; {grounds}."
     )
     names = [f"{kind}, row {row}" for kind in ("squares", "outputs") for row in rows]
     slope = Curve("1/n", widths, [squares.y[-1] * widths[-1] / n for n in widths], style="dashed")
@@ -51,5 +52,5 @@ def _dependence(sd: Array, outputs: Array) -> Array:
 def _shared(values: Array) -> Array:
     """Each network's mean product of deviations, over all pairs of different outputs."""
     deviations, count = values - values.mean(axis=(0, 2), keepdims=True), values.shape[-1]
-    pairs: Array = deviations.sum(axis=-1) ** 2 - np.vecdot(deviations, deviations)
-    return pairs / (count * (count - 1))
+    pairs = deviations.sum(axis=-1) ** 2 - np.vecdot(deviations, deviations)
+    return np.asarray(pairs / (count * (count - 1)))

@@ -36,8 +36,8 @@ def later_layers_section(study: Study) -> Section:
     found = {name: _towards(study.outputs(net), t, limit) for name, net in nets.items()}
     verdict, grounds = together(*found.values())
     summary = (
-        f"With {' or with '.join(found)} weights after the first layer, the output's characteristic "
-        f"function should tend to that of N(0, nngp(x)); {grounds}."
+        f"With {' or with '.join(found)} weights after the first layer, the output's "
+        f"characteristic function should tend to that of N(0, nngp(x)); {grounds}."
     )
     blocks = _gaps(f"Distance of the output from N(0, K), on {len(t)} projections", found)
     return Section("Universality in later layers", summary, verdict, "statistical", blocks)
@@ -118,7 +118,7 @@ def _gaps(title: str, found: dict[str, Approach]) -> list[Block]:
 
 def _densities(outputs: Array, bias_var: float, width: int) -> Plot:
     def normal(z: Array, variance: float) -> Array:
-        return np.exp(-z * z / (2 * variance)) / np.sqrt(2 * np.pi * variance)
+        return np.asarray(np.exp(-z * z / (2 * variance)) / np.sqrt(2 * np.pi * variance))
 
     counts, edges = np.histogram(outputs / bias_var**0.5, np.linspace(-3, 3, 49))
     z = (edges[1:] + edges[:-1]) / 2

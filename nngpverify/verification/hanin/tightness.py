@@ -7,7 +7,6 @@ between the points only if a coarser grid gives much the same Lipschitz constant
 from functools import partial
 
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from nngpverify.finite.factor import covariance_factor
 from nngpverify.limit.matrix import gram_matrix
@@ -91,8 +90,9 @@ def _extremes(grid: Array, outputs: Array) -> Array:
 
 
 def _lipschitz(grid: Array, outputs: Array) -> Array:
+    """Over all pairs of points. Along a straight line, neighbours give the maximum."""
     steps = np.linalg.norm(np.diff(grid, axis=0), axis=1)
-    straight = steps.sum() <= (1 + 1e-9) * pdist(grid).max()  # then neighbours give the maximum
+    straight = steps.sum() <= (1 + 1e-9) * np.linalg.norm(grid[-1] - grid[0])
     largest = np.zeros_like(outputs[:, 0])
     for lag in range(1, 2 if straight else len(grid)):
         run = np.linalg.norm(grid[lag:] - grid[:-lag], axis=1)[:, None]

@@ -127,7 +127,8 @@ def _widths(widths: Any) -> list[int]:
     found = sorted({whole_number("width", n) for n in np.array(widths, dtype=object).ravel()})
     if len(found) < 3:
         raise InputError(
-            f"Extrapolating needs three or more widths, such as {list(WIDTHS)}; got {quoted(widths)}."
+            f"Extrapolating needs three or more widths, such as {list(WIDTHS)}; "
+            f"got {quoted(widths)}."
         )
     return found
 

@@ -117,6 +117,7 @@ def test_an_infinite_derivative_must_be_infinite():
     assert report.counterexample == (1, 1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("activation", ["tanh", "exp(x^2)", "leaky_relu(x, a)"])
 def test_other_kinds_of_activation(activation):
     kernel = nv.derive(activation)

@@ -4,6 +4,7 @@ import pytest
 import sympy
 
 import nngpverify as nv
+from nngpverify.model.catalogue import CATALOGUE
 from nngpverify.symbolic.certificate import Certificate
 from nngpverify.verification.claims import formula
 
@@ -104,7 +105,6 @@ def test_a_difference_past_any_precision_is_refuted_by_what_does_not_cancel():
         ("relu", "0", {"where": "rho >= 1"}, (1, 1, 1)),
         ("relu", "1", {"diff": ("cov", "cov"), "where": "rho == 1"}, (1, 1, 1)),
         ("leaky_relu(x, a)", f"a*cov + (1 - a)*abs(1 - a)*{RELU}", {}, None),
-        ("hardtanh", nv.derive("hardtanh").expr * (1 + sympy.Rational(1, 10**30)), {}, None),
         ("tanh", "1e-50", {"where": "cov == 0"}, (1, 1, 0)),
     ],
 )
@@ -148,6 +148,20 @@ def test_a_mistake_is_named(activation, claim, options, words):
     assert words in report.summary
 
 
+@pytest.mark.slow
+def test_a_claim_with_the_bivariate_normal_cdf_is_refuted_too():
+    claim = nv.derive("hardtanh").expr * (1 + sympy.Rational(1, 10**30))
+    assert "matches to 30 digits" in nv.check("hardtanh", claim).summary
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("activation", CATALOGUE)
+def test_every_derived_kernel_and_its_slope_are_proved(activation):
+    kernel = nv.derive(activation)
+    assert nv.check(activation, kernel.expr).proved
+    assert nv.check(activation, kernel.diff("cov").expr, diff="cov").proved
+
+
 def test_no_account_is_given_that_does_not_fit():
     assert "It is " not in nv.check("relu", f"{RELU} + cov^3/7").summary
 
@@ -163,6 +177,7 @@ def test_agreement_without_a_proof_is_called_sampled():
         assert "sampled" in report.summary
 
 
+@pytest.mark.slow
 def test_a_branch_that_no_sample_takes_does_not_pass():
     window = "max(0, 1e-20 - (sin(var1) - 0.3)^2 - (sin(cov*var1) - 0.2)^2)"
     assert nv.check("identity", f"cov + {window}", where="var1 == var2").verdict != "verified"

@@ -1,0 +1,252 @@
+"""Hold simulated generalised networks against the recursion and the delta method.
+
+A refutation needs a score that is valid for any tails, and so rests on a bound for the variance.
+A pass needs the sharper test that the sample's own variance gives. Between them is inconclusive.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nngpverify.finite.layer import LayerDraw
+from nngpverify.finite.moments import Moments
+from nngpverify.finite.sampler import Sampler
+from nngpverify.limit.fluctuations.sobol import Sobol
+from nngpverify.limit.generalised.fluctuations import sampled_fluctuations
+from nngpverify.limit.generalised.gram import gram_estimate
+from nngpverify.limit.generalised.vector import REPLICATES
+from nngpverify.model.architecture import Architecture
+from nngpverify.model.arrays import Array
+from nngpverify.model.errors import InputError
+from nngpverify.model.estimate import Estimate
+from nngpverify.model.limits import whole_number
+from nngpverify.report.data import Section, Table, Verdict, overall
+from nngpverify.verification import simulation_plan as plan
+from nngpverify.verification.architecture_identity import Residuals
+from nngpverify.verification.simulation_expansion import entry_scale
+from nngpverify.verification.simulation_identities import scores, threshold
+
+_TITLE = "Simulated finite networks"
+WIDTHS = (64, 1024)
+_PILOT, _LEAST_DRAWS = 400, 200
+_MOST_WORK = 4e12  # multiply-adds, unless draws are given: about two minutes of one core
+
+
+def simulation_section(
+    net: Architecture,
+    x: Array,
+    rows: list[int],
+    *,
+    widths: Sequence[int] | None = None,
+    draws: int | None = None,
+    seed: int = 0,
+    executor: Executor | None = None,
+    progress: Callable[[str, float], None] = lambda *_: None,
+    simulated: Architecture | None = None,
+) -> Section:
+    """Draw `simulated` (by default `net`) on `x`, which are the user's `rows`."""
+    given = np.array(WIDTHS if widths is None else widths, dtype=object).ravel()
+    widths = sorted({whole_number("width", n) for n in given})
+    if not widths:
+        raise InputError(f"widths is empty. Give at least one, such as {list(WIDTHS)}.")
+    samplers = {n: Sampler(simulated or net, x, n) for n in widths}
+    run = _Run(net, net.inputs(x), samplers, seed, executor, progress)
+    try:
+        checks, draws = run.checks(draws)
+    except InputError as error:  # the limit exists, so the input is sound
+        summary = f"The fluctuations around the limit are out of reach. {error}"
+        return Section(_TITLE, summary, "inconclusive", "statistical")
+    verdict = overall(checks)
+    opening = (
+        f"{draws:,} networks at each width of {', '.join(map(str, widths))}, on inputs "
+        f"{', '.join(map(str, rows))}. S^l is the covariance of layer l given the layer before."
+    )
+    blocks = [opening, *(block for check in checks for block in check.blocks)]
+    data = {"widths": widths, "draws": draws, "rows": rows, "seed": seed}
+    data |= {key: value for check in checks for key, value in check.data.items()}
+    summary = " ".join(check.summary for check in checks if check.verdict == verdict)
+    return Section(_TITLE, summary, verdict, "statistical", blocks, data)
+
+
+@dataclass(frozen=True)
+class _Run:
+    net: Architecture
+    x: Array
+    samplers: dict[int, Sampler]
+    seed: int
+    executor: Executor | None
+    progress: Callable[[str, float], None]
+
+    def checks(self, draws: int | None) -> tuple[list[Section], int]:
+        if not self.net.depth:
+            return [self._first_layer()], 1
+        bar = threshold(self.net.depth * len(self.x) * (len(self.x) + 1))
+        neurons, narrowest, widest = sum(self.samplers), min(self.samplers), max(self.samplers)
+        if draws is None:
+            most = min(int(_MOST_WORK / (neurons * self._work())), plan.MOST_DRAWS)
+            if most < _LEAST_DRAWS:
+                raise InputError("The network is large: pass draws, or use fewer positions.")
+            pilot = self._draw(narrowest, _PILOT, stream=1)[0] * math.sqrt(narrowest)
+            needed = 1.4 * _neurons_needed(pilot, bar) / neurons  # the pilot has its own noise
+            draws = min(max(plan.round_up(needed), _LEAST_DRAWS), most)
+        drawn = {width: self._draw(width, draws, stream=0) for width in self.samplers}
+        self.progress("Applying the delta method", 0.0)
+        output = self._output(Moments.of(drawn[widest][-1]), widest)
+        return [self._first_layer(), self._identity(drawn, draws, bar), output], draws
+
+    def _work(self) -> float:
+        """For one neuron in each layer."""
+        sizes = [(len(self.x) * n.positions, n.fan_in(1)) for n in self.net.layers]
+        return sum(
+            points * (400 + 20 * taps + points * (3 + points / 100)) for points, taps in sizes
+        )
+
+    def _draw(self, width: int, draws: int, stream: int) -> list[Array]:
+        """In rounds, each with its own estimate of any sampled kernel."""
+        rounds = []
+        for number, part in enumerate(np.array_split(range(draws), min(REPLICATES, draws))):
+            self.progress(f"Simulating width {width}", part[0] / draws)
+            statistic, seed = (
+                Residuals(self.net, self.seed, number),
+                (self.seed, stream, width, number),
+            )
+            rounds.append(self.samplers[width].collect(statistic, len(part), seed, self.executor))
+        return [np.concatenate(parts) for parts in zip(*rounds, strict=True)]
+
+    def _first_layer(self) -> Section:
+        first = Architecture(self.net.layers[:1], self.net.positions)
+        kernel = gram_estimate(first, self.x, None, False, 0)[0]
+        ((drawn,),) = self.samplers[min(self.samplers)].collect(_first_kernel, 1)
+        if np.abs(drawn - kernel).max() <= 1e-10 * kernel.max():
+            return Section("", "S^1 equals K^1.", "verified")
+        return Section("", "S^1 is not random, and differs from K^1.", "refuted")
+
+    def _identity(self, drawn: dict[int, list[Array]], draws: int, bar: float) -> Section:
+        """All widths are pooled, each weighted by its neurons."""
+        gap, bound, scale = (np.concatenate([d[k] for d in drawn.values()]) for k in range(3))
+        roots = np.sqrt(np.repeat(list(drawn), draws))[:, None, None, None, None]
+        neurons = draws * sum(drawn)
+        slack = self._slack() * scale + 1e-300
+        with np.errstate(all="ignore"):
+            sides = [
+                scores((side * gap - slack) * roots / (bound + slack), roots, neurons, bar)[0]  # type: ignore[arg-type]
+                for side in (1, -1)
+            ]
+            mean, room = ((roots**2 * part).sum(axis=0) / neurons for part in (gap, slack))
+            error = np.sqrt(np.square(roots**2 * (gap - mean)).sum(axis=0)) / neurons
+            z = np.maximum(np.abs(mean) - room, 0) / (error + 1e-300)
+            enough = _neurons_needed(roots * (gap - mean), bar) / sum(drawn)
+        score = np.maximum(*sides)
+        if not (np.isfinite(score).all() and math.isfinite(enough)):
+            return Section("", "Some scores are not finite.", "inconclusive")
+        needed = max(plan.round_up(enough), _LEAST_DRAWS)
+        worst = [np.unravel_index(layer.argmax(), layer.shape) for layer in z]
+        table = Table(
+            "Given the layer before, the mean of S against its exact value, averaged over positions: "
+            f"the entry of the largest z-score. Chance keeps both scores under {bar:.1f}.",
+            ["layer", "relative difference", "z-score", "score for any tails"],
+            [
+                [
+                    f"S^{index + 2}",
+                    Estimate(float(mean[index][at]), float(error[index][at]), "standard error"),
+                    round(float(z[index][at]), 1),
+                    round(max(float(score[index].max()), 0.0), 1),
+                ]
+                for index, at in enumerate(worst)
+            ],
+        )
+        verdict: Verdict = "inconclusive"
+        if score.max() > bar:
+            number = np.unravel_index(score.argmax(), score.shape)[0] + 2
+            verdict = "refuted"
+            summary = (
+                f"Given the layer before, the mean of S^{number} is not its exact value: the score "
+                f"is {score.max():.1f}, where chance stays under {bar:.1f}."
+            )
+        elif draws < max(enough, _LEAST_DRAWS):
+            summary = (
+                f"{draws:,} draws are too few to tell a weight variance that is off by "
+                f"{plan.RESOLUTION:.0%}. At these widths, {plan.round_up(1.2 * needed):,} would do."
+            )
+        elif z.max() > bar:
+            summary = (
+                f"The mean of S is {z.max():.1f} standard errors from its exact value. Heavy tails "
+                f"can do that: try {plan.round_up(8 * draws):,} draws."
+            )
+        else:
+            verdict = "verified"
+            summary = (
+                "Given the layer before, S has its exact mean at every layer, where a weight "
+                f"variance off by {plan.RESOLUTION:.0%} would not pass."
+            )
+        data = {"threshold": bar, "draws_needed": needed, "largest_score": float(score.max())}
+        return Section("", summary, verdict, None, [table], data)
+
+    def _slack(self) -> float:
+        """The relative error of the theory itself: rounding, or quasi-Monte Carlo."""
+        if not self.net.is_sampled:
+            return 1e-8
+        kernel, error = gram_estimate(self.net, self.x, None, False, self.seed)
+        return float(3e-4 + 6 * error.max() / (kernel.max() or 1.0))
+
+    def _output(self, drawn: Moments, width: int) -> Section:
+        """The mean of the output's S against K + B, and its variance against C."""
+        widths = (width,) * self.net.depth
+        f = sampled_fluctuations(self.net, self.x, widths, 1, Sobol((self.seed,)))
+        scale, bar = entry_scale(f.kernel) + 1e-6 * f.kernel.max(), threshold(f.kernel.size)
+        # The expansion's small parameter is the relative variance of S; remainders are its square.
+        small = float((f.variance / (scale**2 + 1e-300)).max()) + 5 * self.net.depth / width
+        mean_error = np.hypot(np.sqrt(f.variance / drawn.count), f.mean_shift_error)
+        variance_error = np.fmax(drawn.variance_error, f.variance * math.sqrt(2 / drawn.count))
+        variance_error = np.hypot(variance_error, f.variance_error)
+        mean_room = bar * mean_error + (small**2 + self._slack()) * scale
+        variance_room = bar * variance_error + 4 * small * f.variance + (small * scale) ** 2 / 25
+        agrees = (np.abs(drawn.mean - f.kernel - f.mean_shift) <= mean_room).all() and (
+            np.abs(drawn.variance - f.variance) <= variance_room
+        ).all()
+        size = self.net.layers[-1].positions
+        columns = [
+            (f.kernel + f.mean_shift, np.hypot(f.mean_shift_error, self._slack() / 6 * scale)),
+            (drawn.mean, drawn.mean_error),
+            (f.variance, f.variance_error),
+            (drawn.variance, drawn.variance_error),
+        ]
+        table = Table(
+            f"The output's S at width {width}, against the limit K = nngp(x), its bias B and the "
+            "delta method's variance" + (", at the first position." if size > 1 else "."),
+            ["entry", "K + B", "mean of S", "delta method", "variance of S"],
+            [
+                [f"{a}, {b}", *(_estimate(c, (a * size, b * size)) for c in columns)]
+                for a, b in zip(*np.triu_indices(len(self.x)), strict=True)
+            ],
+        )
+        if agrees and small <= 0.25:
+            summary = (
+                f"At width {width}, the mean of S agrees with nngp(x) and its variance with the "
+                "delta method, within noise and the terms of order 1/n^2."
+            )
+            return Section("", summary, "verified", None, [table])
+        summary = (
+            f"At width {width}, S is not yet as the expansion in 1/n says. That refutes nothing: "
+            f"try width {plan.round_up(max(8, 20 * min(small, 1e6)) * width)}."
+        )
+        return Section("", summary, "inconclusive", None, [table])
+
+
+def _neurons_needed(residuals: Array, bar: float) -> float:
+    """For RESOLUTION at the noisiest layer, on its quietest input that has any variance."""
+    deviations = np.sqrt(np.square(residuals[:, :, 0]).mean(axis=0)).diagonal(0, 1, 2)
+    quietest = np.where(deviations > 1e-6, deviations, deviations.max(axis=1, keepdims=True))
+    return float(((bar + 3) * quietest.min(axis=1).max() / plan.RESOLUTION) ** 2)
+
+
+def _first_kernel(draws: Iterator[LayerDraw]) -> tuple[Array]:
+    return (next(draws).kernel,)
+
+
+def _estimate(column: tuple[Array, Array], at: Any) -> Estimate:
+    return Estimate(float(column[0][at]), float(column[1][at]), "standard error")
