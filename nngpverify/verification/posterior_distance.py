@@ -52,11 +52,11 @@ def measure(draws: Draws, limit: ProcessPosterior) -> Measurement:
     with single_threaded_blas():
         values, vectors = (part[..., ::-1] for part in np.linalg.eigh(limits[-1]))
         kept = values > _SLIGHT * values[0]
-        widths, whitening = (
-            [draws.width] * problem.net.depth,
-            vectors[:, kept] / values[kept] ** 0.5,
-        )
-        prior = weighting(martingale_controls(layers, limits, widths, drawn, whitening))
+        whitening = vectors[:, kept] / values[kept] ** 0.5
+        widths = [draws.width] * problem.net.depth
+        # Squares come only with one input, and here there are two or more.
+        linear, _ = martingale_controls(layers, limits, widths, drawn, whitening)
+        prior = weighting(linear, linear[:, :0])
         distance = _largest_marginal(prior, weights, parts, limit)
         outputs, last = problem.targets.shape[1], drawn[:, -1]
         w2, coupling = upper_bound(limits[-1], last, prior, 2, outputs, Sobol(draws.seed))
