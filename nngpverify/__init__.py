@@ -6,7 +6,7 @@ Names load on first use, so that a small Gram matrix imports neither SymPy nor N
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from nngpverify.model.version import __version__ as __version__
 
 _HOMES = {
     "AccuracyError": "model.errors",

@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from nngpverify import __version__
 from nngpverify.cli.commands.check import check
 from nngpverify.cli.commands.codegen import codegen
 from nngpverify.cli.commands.convergence import convergence
@@ -18,6 +17,7 @@ from nngpverify.cli.commands.posterior import posterior
 from nngpverify.cli.commands.verify import verify
 from nngpverify.cli.output import Status, complain, emit
 from nngpverify.model.errors import InputError
+from nngpverify.model.version import __version__
 
 app = typer.Typer(
     add_completion=False,

@@ -84,7 +84,7 @@ def measure(
     form: ClosedForm, symbols: Symbols, values: tuple[float, ...], variance_limit: float
 ) -> list[Measured]:
     """The generated float64 statements against the same closed form in mpmath."""
-    quick, precise = float_evaluator(form, symbols).value, precise_evaluator(form, symbols)
+    quick, precise = float_evaluator(form, symbols), precise_evaluator(form, symbols)
     is_slow = form.inside.has(Phi)  # then only the absolute error is small, and only so far
     correlations = _CORRELATIONS[:: 2 if is_slow else 1]
     results, worst = [], Measured(0, 0, 0.0, 0.0, 0.0)
@@ -98,8 +98,11 @@ def measure(
                 var1, var2 = (variance_limit * v / (1 + v) * 0.99 for v in (var1, var2))
             scale = var1 if var1 == var2 else math.sqrt(var1) * math.sqrt(var2)
             points = [(var1, var2, rho * scale) for rho in correlations]
-            found, truths = quick(*np.array(points).T, *values), [exact(*p) for p in points]
-            errors, conditioned = ulp_errors(found, truths), worst.conditioned
+            truths, conditioned = [exact(*p) for p in points], worst.conditioned
+            # Alone, a point takes the short form if it can; the general form is measured too.
+            alone = [quick.value(*p, *values) for p in points]
+            general = quick.with_magnitude(*np.array(points).T, *values)[0]
+            errors = np.maximum(ulp_errors(alone, truths), ulp_errors(general, truths))
             for error, point in zip(errors, points, strict=True):
                 if error > conditioned and not is_slow:
                     condition = max(1, condition_number(exact, point)) if error < math.inf else 1

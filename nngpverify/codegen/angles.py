@@ -5,13 +5,15 @@ nothing, as in ReLU's sin(t) - t cos(t). About the nearest end they cancel exact
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
 import sympy
 
+from nngpverify.codegen.coordinates import Ordinary
 from nngpverify.codegen.fits import economised, end_series
-from nngpverify.codegen.graph import Node, call, horner
+from nngpverify.codegen.graph import Node, call, horner, interleaved
 from nngpverify.codegen.polynomials import RHO, SD
 from nngpverify.codegen.products import Products
 from nngpverify.symbolic.forms import Form
@@ -72,27 +74,28 @@ def split_groups(builder: Products, form: Form) -> tuple[list[Group], Form]:
 
 def group_terms(builder: Products, group: Group, fits: Fits) -> list[Node]:
     size, plain, angle, sine = group
-    at = builder.at
+    opposite, adjacent = builder.at.legs
     left, right = (sympy.expand(plain + side * angle * sympy.pi / 2) for side in (-1, 1))
     is_odd = sympy.expand(plain) == 0 and sine.subs(RHO, 0) == 0  # then asin(rho) is best
-    wants_fit = fits == "always" or (fits == "where they help" and not is_odd)
-    if wants_fit and (series := _end_series(builder, group)) is not None:
+    is_direct = isinstance(builder.at, Ordinary) and sine == 0  # one atan2 of exact legs
+    wants_fit = fits == "always" or (fits == "where they help" and not (is_odd or is_direct))
+    if wants_fit and (series := _end_series(builder, group, fits)) is not None:
         ends = builder.algebraic(size * left), builder.algebraic(size * right)
-        return [builder.by_side(*ends), series]
+        return [builder.at.by_side(*ends), series]
     if sympy.expand(angle) == 0:
         return [builder.algebraic(size * part) for part in (plain, sine * _SINE)]
     # Where the plain part is a quarter turn, measuring from that end makes the zero there exact.
     if left == 0:
-        plain, turn = left, call("atan2", at.sine, -at.rho)
+        plain, turn = left, call("atan2", opposite, -adjacent)
     elif right == 0:
-        plain, turn = right, -call("atan2", at.sine, at.rho)
+        plain, turn = right, -call("atan2", opposite, adjacent)
     else:
-        turn = call("atan2", at.rho, at.sine)
+        turn = call("atan2", adjacent, opposite)
     turned = builder.scaled(size * angle, turn.named("angle"))
     return [builder.algebraic(size * plain), turned, builder.algebraic(size * sine * _SINE)]
 
 
-def _end_series(builder: Products, group: Group) -> Node | None:
+def _end_series(builder: Products, group: Group, fits: Fits) -> Node | None:
     """What is left of the group, at either end, once its polynomial part there is taken away."""
     if sympy.expand(group.angle) == 0 or not sympy.cancel(group.sine).is_polynomial(RHO):
         return None
@@ -108,14 +111,20 @@ def _end_series(builder: Products, group: Group) -> Node | None:
     if not all(c.is_Rational for coefficients in series for c in coefficients):
         return None
     number, symbolic = unit.as_independent(*unit.free_symbols, as_Add=False)
-    sign, shape = fitted(builder.at.gap, *series, abs(number))
+    scheme = interleaved if fits == "always" else horner
+    sign, shape = fitted(builder.at.gap, series[0], series[1], abs(number), scheme=scheme)
     if parity < 0:
-        shape = builder.by_side(shape, -shape)
+        shape = builder.at.by_side(shape, -shape)
     return builder.scaled(group.size * symbolic * sign * sympy.sign(number), shape)
 
 
 def fitted(
-    gap: Node, angle: list[Any], sine: list[Any], size: sympy.Expr, width: Fraction = Fraction(1)
+    gap: Node,
+    angle: list[Any],
+    sine: list[Any],
+    size: sympy.Expr,
+    width: Fraction = Fraction(1),
+    scheme: Callable[[list[Any], Node], Node] = horner,
 ) -> tuple[int, Node]:
     """size (q(w) t + r(w) sin(t)) for w = 1 - cos(t) up to `width`, as a sign and a fit.
 
@@ -124,6 +133,6 @@ def fitted(
     order, taylor = end_series(*([Fraction(c) for c in part] for part in (angle, sine)))
     sign = 1 if taylor[0] > 0 else -1
     factor = sign * size * sympy.sqrt(2)
-    fit = horner([factor * sympy.Rational(c) for c in economised(taylor, width)], gap)
+    fit = scheme([factor * sympy.Rational(c) for c in economised(taylor, width)], gap)
     fit = fit.named("fit", "Angle and sine terms that cancel, as a series in 1 - cos(angle).")
     return sign, call("sqrt", gap) * gap**order * fit

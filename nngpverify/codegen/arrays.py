@@ -37,7 +37,7 @@ def array_source(
         formula = derive(expectation).expr
         notes.append("\n".join([f"moment{number} = {formula or 'an integral'}", *emitted.notes]))
 
-    calls = []
+    calls: list[str] = []
     for part in parts:
         passed = [*(arguments[index] for index in part.arguments), *arguments[3:]]
         passed += ["digits=working"] * (target == "mpmath")

@@ -54,10 +54,42 @@ class Coordinates:
     def sine(self) -> Node:
         return call("sqrt", self.sine_squared).named("sine")
 
+    @property
+    def legs(self) -> tuple[Node, Node]:
+        """The sine and the cosine of theta, times any one positive number."""
+        return self.sine, self.rho
+
+    def by_side(self, negative: Node, positive: Node) -> Node:
+        return where(self.negative, negative, positive)
+
     def distance(self, end: int) -> Node:
         """|rho - end|, for end = +-1."""
         far = lift(1) - self.rho * end
-        return where(self.negative, *((far, self.gap) if end > 0 else (self.gap, far)))
+        return self.by_side(*((far, self.gap) if end > 0 else (self.gap, far)))
+
+
+@dataclass(frozen=True)
+class Ordinary(Coordinates):
+    """For code that gives way to the general form at any overflow, underflow or 0/0."""
+
+    determinant: Node  # var1 var2 - cov^2
+
+    @property
+    def sine_squared(self) -> Node:
+        return (self.determinant / (self.rows[0].var * self.rows[1].var)).named("sine_squared")
+
+    @property
+    def legs(self) -> tuple[Node, Node]:
+        return call("sqrt", self.determinant), self.cov
+
+    def by_side(self, negative: Node, positive: Node) -> Node:
+        """Exact arithmetic, because NumPy's `where` is slow on a mask without a pattern."""
+        if negative is positive:
+            return positive
+        if negative is -positive:
+            return call("copysign", 1, self.cov).named("side") * positive
+        is_positive = (call("copysign", Rational(1, 2), self.cov) + Rational(1, 2)).named("upper")
+        return is_positive * positive + (lift(1) - is_positive) * negative
 
 
 def _rows(mask_zero: bool) -> tuple[Row, Row]:
@@ -83,9 +115,19 @@ def from_covariance(mask_zero: bool) -> Coordinates:
     cov = call("within", given, scale).named("inside", "Rounding past |rho| = 1 counts as 1.")
     rho = (cov / (scale if mask_zero else where(call("==", scale, 0), 1, scale))).named("rho")
     gap = call("correlation_gap", rows[0].var, rows[1].var, given).named("gap")
-    size = where(call("<", gap, Rational(1, 2)), lift(1) - gap, rho)  # with fewer roundings
-    square = (size * size).named("rho_squared")
+    complement = lift(1) - gap * (lift(2) - gap)  # of the squared sine, so the two add up to 1
+    square = where(call("<", gap, Rational(1, 3)), complement, rho * rho).named("rho_squared")
     return Coordinates(rows, scale, cov, rho, call("<", given, 0), gap, square)
+
+
+def ordinary() -> Ordinary:
+    var1, var2, cov = map(variable, ("var1", "var2", "cov"))
+    scale = call("sqrt", var1 * var2).named("scale")
+    determinant = call("determinant", var1, var2, cov).named("area_squared")
+    gap = (determinant / (var1 * var2 + scale * call("abs", cov))).named("gap")
+    square = (cov * cov / (var1 * var2)).named("rho_squared")
+    rho = (cov / scale).named("rho")
+    return Ordinary(_rows(False), scale, cov, rho, call("<", cov, 0), gap, square, determinant)
 
 
 def from_gap(mask_zero: bool) -> Coordinates:

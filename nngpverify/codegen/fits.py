@@ -43,7 +43,7 @@ def arctangent_fit() -> list[Fraction]:
 def economised(series: Series, width: Fraction = Fraction(1)) -> list[Fraction]:
     """A short polynomial within TOLERANCE of `series` on [0, width]."""
     scaled = [coefficient * width**k for k, coefficient in enumerate(series)]
-    allowance = TOLERANCE * min(abs(scaled[0]), abs(sum(scaled)))
+    allowance = TOLERANCE * min(abs(scaled[0]), abs(sum(scaled, Fraction(0))))
     while (degree := len(scaled) - 1) > 0:
         chebyshev = shifted_chebyshev(degree)
         weight = scaled[-1] / chebyshev[-1]

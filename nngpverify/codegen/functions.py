@@ -5,7 +5,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from nngpverify.codegen.accuracy import measure
-from nngpverify.codegen.evaluators import Symbols, argument_names, precise_functions
+from nngpverify.codegen.evaluators import (
+    Symbols,
+    argument_names,
+    numpy_functions,
+    precise_functions,
+)
 from nngpverify.codegen.python import STYLES
 from nngpverify.codegen.stable import parameter_nodes, stable_forms
 from nngpverify.codegen.statements import function_source
@@ -46,8 +51,9 @@ def _closed_functions(
 ) -> list[str]:
     if target == "mpmath":
         return precise_functions(form, symbols, name)
+    if target == "numpy":
+        return numpy_functions(form, symbols, name)
     arguments = argument_names(symbols)
-    listed = ", ".join(arguments)
     has_autodiff = target in ("jax", "torch")
 
     def function(suffix: str, forms: Sequence[ClosedForm], docstring: str = "") -> str:
@@ -57,8 +63,6 @@ def _closed_functions(
         )
 
     functions = [function("", [form])]
-    if target == "numpy":
-        functions.append(f"def {name}({listed}):\n    return in_blocks(_{name}, {listed})\n")
     if not has_autodiff:
         return functions
 

@@ -139,6 +139,13 @@ def horner(coefficients: Sequence[Operand], argument: Node) -> Node:
     return result
 
 
+def interleaved(coefficients: Sequence[Operand], argument: Node, chains: int = 4) -> Node:
+    """`horner` in independent chains, which a processor overlaps. The leading term comes last."""
+    first, *rest = coefficients
+    parts = [horner(rest[start::chains], argument**chains) for start in range(chains)]
+    return lift(first) + argument * horner(parts, argument)
+
+
 def magnitude(value: Node) -> Node:
     """`value` with the sizes of its terms added instead: rounding errors are relative to this.
 

@@ -6,7 +6,7 @@ They run here as they stand, on NumPy arrays. A target copies the text of those 
 from functools import cache
 from typing import Any
 
-from numpy import atan2, exp, frexp, inf, ldexp, maximum, minimum, pi, rint, sqrt, where
+from numpy import atan2, copysign, exp, frexp, inf, ldexp, maximum, minimum, pi, rint, sqrt, where
 
 
 @cache
@@ -126,6 +126,11 @@ def scaled_owen(h: Any, q: Any, edge: Any, corner: Any) -> Any:
     strip = exp(where(near | (q > 0.0), edge, 0.0)) * scaled_tail(height)
     wedge = where(near, 0.5 * strip - area, area)
     return where(q > 0.0, strip - wedge, wedge)
+
+
+def complement(value: Any) -> Any:
+    """side * gap from rho, and rho from side * gap."""
+    return copysign(1.0 - abs(value), value)
 
 
 def distance_to(end: Any, correlation: Any, side: Any, gap: Any, var1: Any, var2: Any) -> Any:

@@ -4,8 +4,8 @@ The module that it writes defines, for one entry with rho = side (1 - gap):
 
 - `diagonal(var1, var2, a)`: T and dT/dcov at var1 = var2 = cov, and the sizes of their terms;
 - `column(var2, a)`: whatever depends on the column alone, to be computed once;
-- `entry(side, gap, var1, var2, norms, a, *column)`: 1 - r and 1 + r, for the correlation r of the
-  activations, and dT/dcov. `norms` is 1 / sqrt(T_11 T_22).
+- `entry(side, gap, var1, var2, norms, a, *column, with_slope=True)`: 1 - r and 1 + r, for the
+  correlation r of the activations, and dT/dcov. `norms` is 1 / sqrt(T_11 T_22).
 """
 
 import sympy
@@ -52,7 +52,7 @@ def layer_source(activation: Activation, guarded: bool = True) -> str | None:
     functions = [
         function_source("diagonal", ["var1", "var2", "a"], [*diagonal, *sizes]),
         function_source("column", ["var2", "a"], hoisted, as_tuple=True),
-        function_source("entry", [*ENTRY_ARGUMENTS, *names.values()], outputs, given=names),
+        _entry_source(outputs, names),
     ]
     used = names_in("\n".join(functions))
     imports = (
@@ -60,6 +60,16 @@ def layer_source(activation: Activation, guarded: bool = True) -> str | None:
         import_line("nngpverify.codegen.helpers", used & library("numpy").keys()),
     )
     return "\n\n".join(filter(None, imports)) + "\n\n\n" + "\n\n".join(functions)
+
+
+def _entry_source(outputs: list[Node], hoisted: dict[Node, str]) -> str:
+    """The slope comes last, so that NumPy can stop before it."""
+    arguments = [*ENTRY_ARGUMENTS, *hoisted.values(), "with_slope=True"]
+    lines = function_source("entry", arguments, outputs, given=hoisted).splitlines(keepends=True)
+    ends = [n for n, line in enumerate(lines, 1) if line.startswith(("    below =", "    above ="))]
+    if len(ends) == 2:
+        lines.insert(ends[1], "    if not with_slope:\n        return below, above, 0.0\n")
+    return "".join(lines)
 
 
 def _homogeneous_distances(

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 # Functions and constants that every target's own library supplies, unless its prelude does.
 PRIMITIVES = (
-    *("atan2", "cos", "exp", "expm1", "frexp", "inf", "ldexp", "log"),
+    *("atan2", "copysign", "cos", "exp", "expm1", "frexp", "inf", "ldexp", "log"),
     *("maximum", "minimum", "pi", "rint", "sin", "sqrt", "where"),
     *("acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "erf", "erfc"),
     *("log1p", "nan", "sinh", "tan", "tanh"),

@@ -10,9 +10,9 @@ from typing import Any
 
 from nngpverify.model.activation import Activation
 
-_SIGNATURE = (
-    "void(float64[:, ::1], float64[:, ::1], float64[:, :, ::1], float64[::1], intp, intp, float64)"
-)
+TABULATED = "tabulated"  # the origin of `codegen.tabulated`
+
+_SIGNATURE = "void(f8[:, ::1], f8[:, ::1], f8[:, :, ::1], f8[::1], intp, intp, {})"
 # A block of 64 x 256 entries stays in cache through all the layers. The scratch array has a fixed
 # stride so that LLVM sees its rows as one range, and vectorises the innermost loop.
 _DRIVER = """
@@ -34,17 +34,18 @@ def advance(state, ntk, rows, weight_vars, top, left, a):
                     signal1, bias1, sd1 = data[2, top + i], data[3, top + i], data[4, top + i]
                     line = state[i, start : start + width]
                     tangent = ntk[{ntk_row}, start : start + width]
+                    {tables}
                     for j in range(width):
                         below, above, slope = entry(
                             copysign(1.0, line[j]), abs(line[j]), var1, scratch[j],
-                            norm1 * scratch[256 + j], a, {hoisted}
+                            norm1 * scratch[256 + j], {parameter}, {hoisted}
                         )
                         after = through_dense(
                             below, above, signal1, bias1, scratch[512 + j], scratch[768 + j]
                         )
                         line[j] = after
                         if {with_ntk}:
-                            nngp = sd1 * scratch[1024 + j] * copysign(1.0 - abs(after), after)
+                            nngp = sd1 * scratch[1024 + j] * complement(after)
                             tangent[j] = nngp + weight_var * slope * tangent[j]
 """
 
@@ -82,43 +83,58 @@ def layer_code(activation: Activation) -> LayerCode | None:
 @cache
 def _functions(origin: str) -> dict[str, Any]:
     if origin.isidentifier():
-        return vars(import_module(f"nngpverify.codegen.builtin.{origin}"))
+        return vars(import_module(".".join(["nngpverify.codegen", *_place(origin)])))
     from nngpverify.codegen.library import run_source
 
     return run_source(origin)
 
 
+def _place(origin: str) -> list[str]:
+    return [origin] if origin == TABULATED else ["builtin", origin]
+
+
 @cache
 def _compiled(origin: str, with_ntk: bool) -> Callable[..., None]:
-    ntk_row = "i" if with_ntk else "0"
-    return compiled_with(origin, _DRIVER, _SIGNATURE, 5, ntk_row=ntk_row, with_ntk=with_ntk)
+    kind, blanks = "f8", {"tables": "", "parameter": "a"}
+    if origin == TABULATED:
+        tables = "values, slopes = a[0][i, start:], a[1][i, start:]"
+        kind = "UniTuple(f8[:, ::1], 2)"
+        blanks = {"tables": tables, "parameter": "(values[j], slopes[j])"}
+    signature, ntk_row = _SIGNATURE.format(kind), "i" if with_ntk else "0"
+    return compiled_with(
+        origin, _DRIVER, signature, 5, ntk_row=ntk_row, with_ntk=with_ntk, **blanks
+    )
 
 
 def compiled_with(
     origin: str, driver: str, signature: str, fields: int, **blanks: Any
 ) -> Callable[..., None]:
     """A driver's `advance`. Its scratch has `fields` rows of its own, then those of `column`."""
-    from nngpverify.codegen.fits import arctangent_fit
-    from nngpverify.codegen.library import (
-        definitions,
-        library,
-        prelude_imports,
-        resource,
-        with_helpers,
-    )
+    from nngpverify.codegen.library import resource
     from nngpverify.runtime.jit import compiled
 
-    count = _functions(origin)["entry"].__code__.co_argcount - 6
+    count = _functions(origin)["entry"].__code__.co_argcount - 7
     hoisted = ", ".join(f"scratch[{256 * (fields + k)} + j]" for k in range(count))
     driver = driver.format(fields=fields + count, hoisted=hoisted, **blanks)
+    source = resource("/".join(_place(origin)) + ".py") if origin.isidentifier() else origin
+    return compiled(with_numba_helpers(driver, source), "advance", signature)
+
+
+def with_numba_helpers(driver: str, module: str = "") -> str:
+    """`driver`, after the functions that it needs from `module` and from the shared helpers."""
+    from nngpverify.codegen.fits import arctangent_fit
+    from nngpverify.codegen.library import definitions, library, prelude_imports, with_helpers
+
     polynomials = {
         "arctangent_over_z": [float(c) for c in arctangent_fit()],
         "expm1_over_z": [1 / factorial(k) for k in range(1, 14)],  # |z| <= log(2)/2
     }
-    source = resource("builtin", f"{origin}.py") if origin.isidentifier() else origin
-    available = library("numba") | definitions(source)
-    for name, coefficients in polynomials.items():
-        nested = " + z * (".join(map(repr, coefficients)) + ")" * (len(coefficients) - 1)
-        available[name] = f"def {name}(z):\n    return {nested}\n"
-    parts = [prelude_imports("numba"), *with_helpers([driver], available)]
-    return compiled("\n\n".join(parts), "advance", signature)
+    available = library("numba") | definitions(module)
+    for name, (first, *rest) in polynomials.items():
+        even, odd = (
+            " + square * (".join(map(repr, part)) + ")" * (len(part) - 1)
+            for part in (rest[::2], rest[1::2])
+        )
+        body = f"square = z * z\n    return {first!r} + z * ({even} + z * ({odd}))"
+        available[name] = f"def {name}(z):\n    {body}\n"
+    return "\n\n".join([prelude_imports("numba"), *with_helpers([driver], available)])

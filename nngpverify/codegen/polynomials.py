@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import sympy
 
-from nngpverify.codegen.coordinates import Coordinates
-from nngpverify.codegen.graph import Node, call, horner, lift, product, total, where
+from nngpverify.codegen.coordinates import Coordinates, Ordinary
+from nngpverify.codegen.graph import Node, call, horner, lift, product, total
 from nngpverify.symbolic.domain import unit_interval
 from nngpverify.symbolic.forms import Collector
 from nngpverify.symbolic.rational import OutOfReach
@@ -100,10 +100,7 @@ class Polynomials:
             for side in (-1, 1)
         )
         pairs = zip(left, right, strict=True)
-        return [self.by_side(self.in_rows(a, degrees), self.in_rows(b, degrees)) for a, b in pairs]
-
-    def by_side(self, negative: Node, positive: Node) -> Node:
-        return where(self.at.negative, negative, positive)
+        return [self.at.by_side(*(self.in_rows(c, degrees) for c in pair)) for pair in pairs]
 
     def _even(self, coefficients: list[sympy.Expr], degrees: Degrees) -> Node:
         """(1 + var1)(1 + var2) - cov^2 cancels; in terms of 1 - rho^2 it is a positive sum."""
@@ -116,6 +113,9 @@ class Polynomials:
         by_sine = rewritten([(1 - _GAP) ** k for k in range(order + 1)])
         signs = {self.collector.sign(self.collector.field.convert(c)) for c in by_sine if c != 0}
         if signs in ({1}, {-1}):
+            lower = [sympy.cancel(c / (SD[0] * SD[1]) ** (2 * k)) for k, c in enumerate(by_sine)]
+            if isinstance(self.at, Ordinary) and all(c.is_polynomial(*SD) for c in lower):
+                return horner([self.in_rows(c, None) for c in lower], self.at.determinant)
             return horner([self.in_rows(c, degrees) for c in by_sine], self.at.sine_squared)
         # Otherwise Bernstein's basis, which is exact at rho = 0 and at |rho| = 1 alike.
         mixed = rewritten([(1 + _GAP) ** (order - k) for k in range(order + 1)])
@@ -130,4 +130,4 @@ def raised(base: Node, exponent: sympy.Rational) -> Node:
     if exponent < 0:
         return lift(1) / raised(base, -exponent)
     root = call("sqrt", base) if exponent.q == 2 else lift(1)
-    return base ** (exponent.p // exponent.q) * root
+    return base ** int(exponent.p // exponent.q) * root

@@ -27,6 +27,8 @@ class Factors:
 
 class Products(Polynomials):
     singular_at_zero = False  # set once anything built divides by a variance
+    divides_through = True  # by large variances, to keep products in range
+    shares_reciprocals = True  # which saves divisions, and costs a rounding each
 
     def algebraic(self, expr: sympy.Expr, to_ends: bool = False) -> Node:
         form = self.collector.form(expr)
@@ -55,6 +57,7 @@ class Products(Polynomials):
                     factors.constant *= part**share
         wide = {base: n for base, n in factors.powers.items() if base.has(*SD) and base not in SD}
         factors.bounded |= any(power < 0 for power in wide.values())
+        factors.bounded &= self.divides_through
         if factors.bounded:
             for base, power in list(factors.powers.items()):
                 for high, degree in zip(_HIGH, degrees_of(base), strict=True):
@@ -74,8 +77,7 @@ class Products(Polynomials):
         sd, above, below = self._split_sizes(powers, factors.bounded)
         angular, is_singular = self._angular(powers, factors.bounded)
         size, rho_power = self._size(sd, int(powers.pop(RHO, 0)))
-        # A divisor that is small at |rho| = 1 magnifies whatever cancels there.
-        to_ends |= any(power < 0 and _is_mixed(base) for base, power in powers.items())
+        to_ends |= self._magnifies(powers)
 
         per_row = [self.constant(factors.constant), lift(1)]
         tame, growing = raised(self.at.rho, sympy.Integer(rho_power)) * (shape or 1), lift(1)
@@ -93,12 +95,16 @@ class Products(Polynomials):
                 (above if power > 0 else below).extend([unit] * abs(power.p))
         if shrinking > len(below) and above and sum(map(abs, sd)) <= 2:
             above[0], size = size * above[0], lift(1)  # or the rest would underflow before it
-        result = times(growing, product(per_row) * _balanced(above, below) * tame)
+        result = times(growing, product(per_row) * self._balanced(above, below) * tame)
         if is_singular:
             return _resized(times(result, angular), size)
         if sum(map(abs, sd)) > 2 or growing.value is None:  # these may overflow
             return times(size, times(result, angular))
         return result * size * angular
+
+    def _magnifies(self, powers: Powers) -> bool:
+        """A divisor that is small at |rho| = 1 magnifies whatever cancels there."""
+        return any(power < 0 and _is_mixed(base) for base, power in powers.items())
 
     def _angular(self, powers: Powers, bounded: bool) -> tuple[Node, bool]:
         """Takes (1 - rho)^a (1 + rho)^b, which is a power of the sine times a polynomial."""
@@ -140,13 +146,23 @@ class Products(Polynomials):
         paired = max(min(sd), 0)
         covariances = min(paired, max(rho_power, 0))
         above = [self.at.cov] * covariances + [self.at.scale] * (paired - covariances)
-        below = []
+        below: list[Node] = []
         for row, power in zip(self.at.rows, sd, strict=True):
             if min(sd) >= 0:
                 above.append(row.power("sd", power - paired))
             else:
                 (above if power > 0 else below).extend([row.sd] * abs(power))
-        return _balanced(above, below), rho_power - covariances
+        return self._balanced(above, below), rho_power - covariances
+
+    def _balanced(self, above: list[Node], below: list[Node]) -> Node:
+        """Each divisor meets a factor first, so that no partial product leaves the range."""
+        pairs = zip_longest(above, below, fillvalue=lift(1))
+        return product(
+            factor * (lift(1) / divisor)
+            if self.shares_reciprocals or divisor is lift(1)
+            else factor / divisor
+            for factor, divisor in pairs
+        )
 
     def _over_sine(self, numerator: sympy.Expr, power: int, bounded: bool) -> Node:
         """numerator / sine^power, nested so that its limit is right where both vanish."""
@@ -169,9 +185,3 @@ def _is_mixed(polynomial: sympy.Expr) -> bool:
 
 def _resized(value: Node, size: Node) -> Node:
     return value * size if size.value is not None else call("resized", value, size)
-
-
-def _balanced(above: list[Node], below: list[Node]) -> Node:
-    """Each divisor meets a factor first, so that no partial product leaves the range."""
-    pairs = zip_longest(above, [lift(1) / node for node in below], fillvalue=lift(1))
-    return product(factor * reciprocal for factor, reciprocal in pairs)

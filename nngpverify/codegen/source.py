@@ -5,7 +5,6 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from nngpverify import __version__
 from nngpverify.codegen.c import c_source
 from nngpverify.codegen.evaluators import Symbols, argument_names
 from nngpverify.codegen.functions import emit
@@ -13,6 +12,7 @@ from nngpverify.codegen.python import STYLES, module_source
 from nngpverify.model.activation import Activation
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.expectation import Expectation
+from nngpverify.model.version import __version__
 from nngpverify.symbolic.derivation import derive
 
 TARGETS = tuple(STYLES)

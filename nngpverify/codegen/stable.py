@@ -58,6 +58,7 @@ class StableBuilder(Products):
     ) -> None:
         super().__init__(at, parameters)
         self.fits = fits
+        self.shares_reciprocals = fits != "where they help"
 
     def stable(self, expr: sympy.Expr) -> Node:
         expr = expr.xreplace(_TO_COORDINATES)

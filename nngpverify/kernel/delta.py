@@ -87,8 +87,8 @@ class KernelArray:
 
         @cache
         def value(part: Part, digits: int) -> Any:
-            arguments = (point[i] for i in part.arguments)
-            return precise_value(part.expectation, *arguments, min(digits, MAX_DIGITS))
+            first, second, cross = (point[i] for i in part.arguments)
+            return precise_value(part.expectation, first, second, cross, min(digits, MAX_DIGITS))
 
         def settled(entry: Entry) -> Any:
             """V is a difference, so its parts need the digits that cancel as well."""

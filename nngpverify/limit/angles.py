@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nngpverify.codegen.helpers import complement
+from nngpverify.limit.passes import to_gaps
 from nngpverify.model.arrays import Array, require_finite
 from nngpverify.model.errors import InputError
 
@@ -25,8 +27,8 @@ class Inputs(NamedTuple):
     def part(self, which: slice) -> "Inputs":
         return Inputs(self.rows[which], self.squares[which])
 
-    def directions(self, which: object) -> Array:
-        unit: Array = self.rows[which] / np.sqrt(self.squares[which])[..., None]  # type: ignore[index]
+    def directions(self, which: int | np.ndarray) -> Array:
+        unit: Array = self.rows[which] / np.sqrt(self.squares[which])[..., None]
         return unit
 
 
@@ -51,27 +53,25 @@ def reciprocal_root(squares: Array) -> Array:
     return np.divide(1.0, roots, out=np.zeros_like(roots), where=roots > 0)
 
 
-def signed_gaps(first: Inputs, second: Inputs) -> Array:
+def signed_gaps(first: Inputs, second: Inputs, jit: bool) -> Array:
     """side * gap for every pair of rows. A zero row has rho = 0."""
-    rho = first.rows @ second.rows.T
-    rho *= reciprocal_root(first.squares)[:, None]
-    rho *= reciprocal_root(second.squares)
-    gaps = np.abs(rho)
-    np.subtract(1.0, gaps, out=gaps)
-    near = gaps < _NEAR
-    if first is second:
-        index = np.flatnonzero(first.squares)
-        gaps[index, index], near[index, index] = 0.0, False
-    if near.any():
-        _refine(gaps, near, np.signbit(rho), first, second)
-    np.copysign(gaps, rho, out=gaps)
-    return gaps
+    state = first.rows @ second.rows.T
+    norms = reciprocal_root(first.squares), reciprocal_root(second.squares)
+    count = to_gaps(state, *norms, _NEAR, jit)
+    own = np.flatnonzero(first.squares) if first is second else np.arange(0)
+    state[own, own] = 0.0
+    if count > len(own):
+        gaps = np.abs(state)
+        near = gaps < _NEAR
+        near[own, own] = False
+        _refine(gaps, near, np.signbit(state), first, second)
+        np.copysign(gaps, state, out=state)
+    return state
 
 
 def correlations(state: Array) -> Array:
-    rho = np.abs(state)
-    np.subtract(1.0, rho, out=rho)
-    return np.copysign(rho, state, out=rho)
+    rho: Array = complement(state)
+    return rho
 
 
 def _refine(
@@ -88,9 +88,8 @@ def _refine(
     step = max(_GATHERED // first.rows.shape[1], 1)
     for start in range(0, len(pairs), step):
         i, j = np.divmod(pairs[start : start + step], near.shape[1])
-        apart = first.directions(i) - np.where(opposite[i, j], -1.0, 1.0)[
-            :, None
-        ] * second.directions(j)
+        sides = np.where(opposite[i, j], -1.0, 1.0)[:, None]
+        apart = first.directions(i) - sides * second.directions(j)
         found = 0.5 * np.vecdot(apart, apart)
         gaps[i, j] = np.where(found < _PARALLEL, 0.0, found)
 

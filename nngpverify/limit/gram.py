@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nngpverify.limit.angles import Inputs, correlations, signed_gaps
+from nngpverify.limit.angles import Inputs, signed_gaps
+from nngpverify.limit.passes import from_gaps, transpose
 from nngpverify.limit.stages import Stage, recursion
 from nngpverify.model.arrays import Array
 from nngpverify.model.layers import Dense
@@ -34,13 +35,14 @@ class Block(NamedTuple):
 class Tiling:
     stages: list[Stage]
     ntk: bool
+    jit: bool
     shape: tuple[int, int]  # of a tile. It never depends on the workers, so neither do results
 
     def tile(self, block: Block, span: Span) -> Array:
         rows, columns = span
         first = block.first.part(rows)
         on_diagonal = block.first is block.second and rows == columns
-        state = signed_gaps(first, first if on_diagonal else block.second.part(columns))
+        state = signed_gaps(first, first if on_diagonal else block.second.part(columns), self.jit)
         tangent = np.zeros_like(state) if self.ntk else None
         top, left = block.top + rows.start, block.left + columns.start
         # On the diagonal, bands of rows cover little more than the lower triangle.
@@ -53,9 +55,10 @@ class Tiling:
                 stage.advance(gaps, sums, top + start, left)
             if sums is None:
                 sd = self.stages[-1].rows[-1, 4]
-                sums = correlations(gaps)
-                sums *= sd[top + start : top + start + len(gaps), None]
-                sums *= sd[left : left + gaps.shape[1]]
+                from_gaps(
+                    gaps, sd[top + start :][: len(gaps)], sd[left:][: gaps.shape[1]], self.jit
+                )
+                sums = gaps
             if band == len(state):
                 state = sums
             else:
@@ -76,7 +79,7 @@ class Tiling:
         def work(span: Span) -> None:
             values = out[span] = self.tile(block, span)
             if mirror is not None and not (mirror is out and span[0] == span[1]):
-                mirror[span[::-1]] = values.T
+                transpose(values, mirror[span[::-1]], self.jit)
 
         if out.size * block.first.rows.shape[1] < 50_000 and out.shape <= self.shape:
             for span in self.spans(block):  # too small for BLAS to use threads, or for us to
@@ -105,7 +108,7 @@ def fill_gram(
     squares = first.squares if second is None else np.concatenate([first.squares, second.squares])
     jit = height * width * len(layers) >= JIT_THRESHOLD
     stages, _, exact_diagonal = recursion(layers, squares / features, ntk, jit)
-    tiling = Tiling(stages, ntk, _tile_shape(height, width, features))
+    tiling = Tiling(stages, ntk, jit, _tile_shape(height, width, features))
 
     step = [side * _TILES_IN_A_BLOCK for side in tiling.shape]
     sizes = (height, width)

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nngpverify.codegen.helpers import distance_to, through_dense
-from nngpverify.codegen.loop import LayerCode, layer_code
-from nngpverify.limit.angles import correlations, reciprocal_root
+from nngpverify.codegen.helpers import complement, through_dense
+from nngpverify.codegen.loop import TABULATED, LayerCode, layer_code
+from nngpverify.limit.angles import reciprocal_root
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.layers import Dense
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from nngpverify.series.gram import SeriesLayer
 
 _IDENTITY = LayerCode("identity", 0.0)
+_TABULATED = LayerCode(TABULATED, 0.0)
+_IN_CACHE = 16_384
+_KEPT_SERIES = 250_000  # rows times layers; beyond, each tile builds its own, to save 4 kB for each
 _MAX_CANCELLATION = 64  # of a closed form on the diagonal; past it, the series is more accurate
 _NO_NTK = np.zeros((1, 1))
 
@@ -37,35 +40,42 @@ class Stage:
     def advance(self, state: Array, ntk: Array | None, top: int, left: int) -> None:
         """Take a tile of signed gaps, and its NTK, through these layers in place."""
         if self.jit and isinstance(self.code, LayerCode):
-            loop = self.code.compiled(with_ntk=ntk is not None)
-            tangent = _NO_NTK if ntk is None else ntk
-            loop(state, tangent, self.rows, self.weight_vars, top, left, self.code.parameter)
+            self._through(self.code, self.code.parameter, state, ntk, top, left)
             return
         height, width = state.shape
-        step = max(16_384 // width, 1)
-        with np.errstate(all="ignore"):
-            for start in range(0, height, step):
-                part = slice(start, min(start + step, height))
-                rows = slice(top + part.start, top + part.stop)
-                tangent = None if ntk is None else ntk[part]
-                self._in_numpy(state[part], tangent, rows, slice(left, left + width))
-
-    def _in_numpy(self, state: Array, ntk: Array | None, rows: slice, columns: slice) -> None:
-        for data, weight_var in zip(self.rows, self.weight_vars, strict=True):
-            var1, norm1, signal1, bias1, sd1 = data[:, rows, None]
-            var2, norm2, signal2, bias2, sd2 = data[:, columns]
-            point = np.copysign(1.0, state), np.abs(state), var1, var2
+        step = max(_IN_CACHE // width, 1)
+        for start in range(0, height, step):
+            gaps = state[start : start + step]
+            tangent = None if ntk is None else ntk[start : start + step]
             if isinstance(self.code, LayerCode):
-                functions, a = self.code.functions, self.code.parameter
-                column = functions["column"](var2, a)
-                below, above, slope = functions["entry"](*point, norm1 * norm2, a, *column)
+                self._through(self.code, self.code.parameter, gaps, tangent, top + start, left)
             else:
-                value, slope = self.code.tile(rows, columns, correlations(state), point[1])
-                value *= norm1 * norm2
-                below, above = (distance_to(end, value, *point) for end in (1.0, -1.0))
-            state[...] = through_dense(below, above, signal1, bias1, signal2, bias2)
-            if ntk is not None:
-                ntk[...] = sd1 * sd2 * correlations(state) + weight_var * slope * ntk
+                rows = slice(top + start, top + start + len(gaps))
+                with np.errstate(all="ignore"):
+                    values, slopes = self.code.tile(
+                        rows, slice(left, left + width), complement(gaps), np.abs(gaps)
+                    )
+                tables = values, values if slopes is None else slopes
+                self._through(_TABULATED, tables, gaps, tangent, top + start, left)
+
+    def _through(
+        self, code: LayerCode, a: Any, state: Array, ntk: Array | None, top: int, left: int
+    ) -> None:
+        if self.jit:
+            loop = code.compiled(with_ntk=ntk is not None)
+            loop(state, _NO_NTK if ntk is None else ntk, self.rows, self.weight_vars, top, left, a)
+            return
+        height, width = state.shape
+        column, entry = code.functions["column"], code.functions["entry"]
+        with np.errstate(all="ignore"):
+            for data, weight_var in zip(self.rows, self.weight_vars, strict=True):
+                var1, norm1, signal1, bias1, sd1 = data[:, top : top + height, None]
+                var2, norm2, signal2, bias2, sd2 = data[:, left : left + width]
+                point = np.copysign(1.0, state), np.abs(state), var1, var2, norm1 * norm2
+                below, above, slope = entry(*point, a, *column(var2, a), ntk is not None)
+                state[...] = through_dense(below, above, signal1, bias1, signal2, bias2)
+                if ntk is not None:
+                    ntk[...] = sd1 * sd2 * complement(state) + weight_var * slope * ntk
 
 
 class Recursion(NamedTuple):
@@ -83,11 +93,11 @@ def recursion(
     """
     rows = np.empty((len(layers), 5, len(mean_squares)))
     variances = np.empty((len(layers), len(mean_squares)))
-    codes = []
+    codes, keep = [], variances.size <= _KEPT_SERIES
     variance, tangent = mean_squares, start + np.zeros_like(mean_squares)
     with np.errstate(all="ignore"):
         for number, layer in enumerate(layers):
-            code, moment, slope = activation_code(layer, variance, ntk, jit)
+            code, moment, slope = activation_code(layer, variance, ntk, jit, keep)
             signal = layer.weight_var * moment
             after = variances[number] = layer.bias_var + signal
             if ntk:

@@ -87,7 +87,7 @@ class MLP(Network):
 
     def settings(self) -> dict[str, Any]:
         """The arguments that rebuild this network, with a list only where layers differ."""
-        columns = {
+        columns: dict[str, list[Any]] = {
             "activation": [activation.name for activation in self.activations],
             "weight_var": [layer.weight_var for layer in self.layers],
             "bias_var": [layer.bias_var for layer in self.layers],
@@ -97,7 +97,7 @@ class MLP(Network):
             columns["biases"] = [str(layer.biases) for layer in self.layers]
         single = {
             name: values[0] if len(set(values)) == 1 else values for name, values in columns.items()
-        }  # type: ignore[index, call-overload]
+        }
         return {"depth": self.depth, **single}
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nngpverify import __version__
+from nngpverify.model.version import __version__
 from nngpverify.report.data import Findings, Formula, Plot, Table
 
 SCHEMA_VERSION = 1

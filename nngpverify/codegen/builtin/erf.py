@@ -33,7 +33,7 @@ def column(var2, a):
     return low2, high2_squared, low2_squared, high2
 
 
-def entry(side, gap, var1, var2, norms, a, c0, c1, c2, c3):
+def entry(side, gap, var1, var2, norms, a, c0, c1, c2, c3, with_slope=True):
     sd1 = sqrt(var1)
     low1 = minimum(sd1, 16.0)
     rho = side * (1.0 - gap)
@@ -47,6 +47,8 @@ def entry(side, gap, var1, var2, norms, a, c0, c1, c2, c3):
     correlation = 0.6366197723675814 * angle * norms
     below = distance_to(1.0, correlation, side, gap, var1, var2)
     above = distance_to(-1.0, correlation, side, gap, var1, var2)
+    if not with_slope:
+        return below, above, 0.0
     high1 = sqrt(high1_squared)
     slope = 1.2732395447351628 * (high1 * (1.0 / t2) * c3)
     return below, above, slope

@@ -18,7 +18,7 @@ def column(var2, a):
     return (sd2,)
 
 
-def entry(side, gap, var1, var2, norms, a, c0):
+def entry(side, gap, var1, var2, norms, a, c0, with_slope=True):
     t1 = side < 0.0
     sd1 = sqrt(var1)
     t2 = sd1 - c0
@@ -28,5 +28,7 @@ def entry(side, gap, var1, var2, norms, a, c0):
     correlation = t5 * norms
     below = distance_to(1.0, correlation, side, gap, var1, var2)
     above = distance_to(-1.0, correlation, side, gap, var1, var2)
+    if not with_slope:
+        return below, above, 0.0
     slope = t5
     return below, above, slope

@@ -33,7 +33,7 @@ def column(var2, a):
     return high2_squared, low2_squared, high2, low2
 
 
-def entry(side, gap, var1, var2, norms, a, c0, c1, c2, c3):
+def entry(side, gap, var1, var2, norms, a, c0, c1, c2, c3, with_slope=True):
     # Dividing through by a large variance keeps products in range.
     high1_squared = 256.0 / maximum(var1, 256.0)
     high1 = sqrt(high1_squared)
@@ -45,6 +45,8 @@ def entry(side, gap, var1, var2, norms, a, c0, c1, c2, c3):
     correlation = t3 * c2 * norms
     below = distance_to(1.0, correlation, side, gap, var1, var2)
     above = distance_to(-1.0, correlation, side, gap, var1, var2)
+    if not with_slope:
+        return below, above, 0.0
     sd1 = sqrt(var1)
     low1 = minimum(sd1, 16.0)
     rho = side * (1.0 - gap)

@@ -47,7 +47,7 @@ def column(var2, a):
     return 1.0 / t1, high2_squared, low2_squared, low2, t1, sd2, t2, t3, t4
 
 
-def entry(side, gap, var1, var2, norms, a, c0, c1, c2, c3, c4, c5, c6, c7, c8):
+def entry(side, gap, var1, var2, norms, a, c0, c1, c2, c3, c4, c5, c6, c7, c8, with_slope=True):
     low1_squared = minimum(var1, 256.0)
     # Dividing through by a large variance keeps products in range.
     high1_squared = 256.0 / maximum(var1, 256.0)
@@ -70,6 +70,8 @@ def entry(side, gap, var1, var2, norms, a, c0, c1, c2, c3, c4, c5, c6, c7, c8):
     correlation = (t10 + t9 * (rho * scale)) * norms
     below = distance_to(1.0, correlation, side, gap, var1, var2)
     above = distance_to(-1.0, correlation, side, gap, var1, var2)
+    if not with_slope:
+        return below, above, 0.0
     t11 = low1_squared * high1_squared
     t12 = high1_squared * high1_squared
     t13 = (low1_squared * low1_squared + 4.0 * t11 + 3.0 * t12) * c6

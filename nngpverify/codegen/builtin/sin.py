@@ -23,7 +23,7 @@ def column(var2, a):
     return (sd2,)
 
 
-def entry(side, gap, var1, var2, norms, a, c0):
+def entry(side, gap, var1, var2, norms, a, c0, with_slope=True):
     rho = side * (1.0 - gap)
     sd1 = sqrt(var1)
     scale = sd1 * c0
@@ -42,5 +42,7 @@ def entry(side, gap, var1, var2, norms, a, c0):
     correlation = 0.5 * where(t2, t12, -t12) * norms
     below = distance_to(1.0, correlation, side, gap, var1, var2)
     above = distance_to(-1.0, correlation, side, gap, var1, var2)
+    if not with_slope:
+        return below, above, 0.0
     slope = 0.5 * exp(t11) + 0.5 * exp(t10)
     return below, above, slope
