@@ -43,6 +43,8 @@ class Estimate:
 
     def __str__(self) -> str:
         context = getattr(self.value, "context", None)
+        if getattr(self.value, "ndim", 0):
+            return f"{self.value} +- at most {self.error.max():.2g} ({self.kind})"
         if context is None:
             return f"{self.value:.6g} +- {self.error:.2g} ({self.kind})"
         digits = max(self.value.bc * 0.301, 1)
