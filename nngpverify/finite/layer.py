@@ -1,6 +1,8 @@
 """One layer of a batch of random networks, and the two ways to draw it."""
 
 import math
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -39,6 +41,16 @@ class LayerDraw:
         """S = Cb + (Cw / n) sum_j s(z_j) s(z_j)^T over the layer before, as (networks, m, m)."""
         kernel = (self.weight_covariance() + self._bias_covariance())[:, self.rows][:, :, self.rows]
         return np.broadcast_to(kernel, (len(self.z), *kernel.shape[1:]))
+
+    def kernel_rows(self, count: int) -> tuple[Array, Array]:
+        """The first rows of `kernel` and its diagonal, at a cost that is linear in m."""
+        shares = np.broadcast_to(self.layer.offsets(self.z.shape[1]), (self.z.shape[1], 1))
+        biases = math.sqrt(self.layer.bias_var) * shares[self.rows]
+        with np.errstate(all="ignore"):
+            h = self.layer.spread(self.features)[:, self.rows]
+            h, gain = np.broadcast_to(h, (len(self.z), *h.shape[1:])), self.layer.weight_var
+            rows = gain / h.shape[-1] * (h[:, :count] @ h.mT) + biases[:count] * biases.T
+            return rows, self._finite(gain / h.shape[-1] * np.vecdot(h, h) + biases.T**2)
 
     def weight_covariance(self) -> Array:
         if self.products is None:
@@ -93,3 +105,7 @@ class LayerDraw:
                 f"{self.number}. Scale the inputs down, or lower weight_var or the depth."
             )
         return values
+
+
+def output_layer(layers: Iterator[LayerDraw]) -> LayerDraw:
+    return deque(layers, maxlen=1)[0]

@@ -14,7 +14,7 @@ import numpy as np
 from nngpverify.limit.degeneracy import degeneracy
 from nngpverify.limit.posterior.components import Draws
 from nngpverify.limit.posterior.problem import Problem
-from nngpverify.limit.posterior.process import TOLERANCE, ProcessPosterior
+from nngpverify.limit.posterior.process import ProcessPosterior
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.estimate import Estimate
 from nngpverify.model.layers import require_network
@@ -73,7 +73,7 @@ def posterior_convergence(
         )
     draws, seed = whole_number("draws", draws), whole_number("seed", seed, least=0)
 
-    limit, ranks = ProcessPosterior(problem, TOLERANCE), degeneracy(net, problem.inputs)
+    limit, ranks = ProcessPosterior(problem), degeneracy(net, problem.inputs)
     found: dict[int, Measurement] = {}
     for width in sizes:
         if progress is not None:
@@ -85,6 +85,8 @@ def posterior_convergence(
     distances = [m.distance for m in found.values() if m.distance is not None]
     rate = None if doubt else fitted_rate(np.array(sizes), distances, [True] * len(sizes))
     verdict, summary = _judge(rate, ranks.rate, doubt)
+    if rate is not None and limit.mean.size > 1:
+        summary += _jointly(found)
     options = {"noise_var": problem.noise_var, "widths": sizes, "draws": draws, "seed": seed}
     written = ", ".join(f"{name}={value}" for name, value in options.items())
     hypotheses = ranks.section()
@@ -141,6 +143,13 @@ def _judge(rate: Estimate | None, claimed: float | None, doubt: str) -> tuple[Ve
         return "verified", f"{fit}, in line with Corollary 5.3's bound of {bound}."
     remedy = "more draws" if rate.value <= claimed + SLACK else "larger widths"
     return "inconclusive", f"{fit}, which does not show the bound of {bound}. Try {remedy}."
+
+
+def _jointly(found: dict[int, Measurement]) -> str:
+    bounds = [m.bound for m in found.values() if m.bound is not None]
+    slope = fitted_rate(np.array(list(found)), bounds, [True] * len(bounds)).value
+    trend = "is infinite in float64" if np.isnan(slope) else f"falls as n^({slope:.2f})"
+    return f" That is on one test output at a time; Lemma 5.1's bound on all together {trend}."
 
 
 def _shown(found: dict[int, Measurement]) -> list[Block]:

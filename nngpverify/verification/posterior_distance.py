@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
+from nngpverify.finite.simulation import empirical_kernels
 from nngpverify.limit.fluctuations.sobol import Sobol
 from nngpverify.limit.matrix import layer_kernels
 from nngpverify.limit.posterior.components import Components, Draws
@@ -44,8 +45,12 @@ def measure(draws: Draws, limit: ProcessPosterior) -> Measurement:
     problem, layers = draws.problem, draws.problem.net.layers
     limits = layer_kernels(layers, problem.inputs)
     require_memory((draws.count, 4, _GRID + limits.size), "The draws", "Ask for fewer.")
-    drawn = np.concatenate([np.asarray(s.kernels) for s in draws.simulations()])
-    parts = draws.conditioned(drawn)
+    drawn = np.concatenate([kernels for (kernels,) in draws.chunks(empirical_kernels)])
+    last, (size, outputs) = drawn[:, -1], problem.targets.shape
+    with single_threaded_blas(), draws.refusing_ill_conditioned():
+        parts = Components.conditioned(
+            problem.targets, problem.noise_var, last[:, :size], last.diagonal(0, 1, 2)
+        )
     if (weights := Weights(parts.log_weights)).collapsed:
         return Measurement(weights)
 
@@ -58,7 +63,6 @@ def measure(draws: Draws, limit: ProcessPosterior) -> Measurement:
         linear, _ = martingale_controls(layers, limits, widths, drawn, whitening)
         prior = weighting(linear, linear[:, :0])
         distance = _largest_marginal(prior, weights, parts, limit)
-        outputs, last = problem.targets.shape[1], drawn[:, -1]
         w2, coupling = upper_bound(limits[-1], last, prior, 2, outputs, Sobol(draws.seed))
     traces = np.trace(last, axis1=1, axis2=2)
     bound = _lemma(problem, limit, weights, w2, traces, np.trace(limits[-1]))
@@ -69,7 +73,7 @@ def _largest_marginal(
     prior: Weighting, weights: Weights, parts: Components, limit: ProcessPosterior
 ) -> Estimate:
     offsets = parts.means - limit.mean.reshape(parts.means.shape[1:])
-    deviations, wide = np.sqrt(parts.variances()), np.sqrt(limit.variance).tolist()
+    deviations, wide = np.sqrt(parts.variances), np.sqrt(limit.variance).tolist()
     likelihoods = weights.shares / (prior.weights @ weights.shares)
     distances = (
         _marginal(prior, likelihoods, offsets[:, a, i], deviations[:, a], wide[a])

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import nngpverify as nv
+from nngpverify.finite.layer import output_layer
+from nngpverify.finite.sampler import Sampler
 from nngpverify.layers import (
     Aggregate,
     AvgPool,
@@ -58,6 +60,18 @@ def test_copies_agree_and_blank_images_stay_blank():
     assert (s.outputs[:, :2] == s.outputs[:, 4:]).all()
     assert s.outputs[:, :2].all()
     assert not s.outputs[:, 2:4].any()
+
+
+@pytest.mark.parametrize("name", SHALLOW)
+def test_some_rows_of_a_kernel_are_those_of_the_whole(name):
+    def both(layers):
+        last = output_layer(layers)
+        return last.kernel, *last.kernel_rows(2)
+
+    sampler = Sampler(nv.Sequential(SHALLOW[name], positions=(3, 2)), X[[0, 1, 0]], 5)
+    whole, rows, diagonal = sampler.collect(both, 3)
+    np.testing.assert_allclose(rows, whole[:, :2], atol=1e-12)
+    np.testing.assert_allclose(diagonal, whole.diagonal(0, 1, 2))
 
 
 def test_posteriors():

@@ -65,6 +65,13 @@ def test_degeneracy_is_judged_on_training_and_test_inputs_together():
     assert "rows 0 and 2" in str(report.sections[0].summary)
 
 
+def test_several_test_outputs_are_measured_one_at_a_time():
+    assert (
+        "bound on all together falls as n^(-0." in study(NET, X[:1], [1.0], [X[1], *TEST]).summary
+    )
+    assert "all together" not in usual().summary
+
+
 def test_a_wrong_limit_is_not_verified():
     class Wrong(nv.MLP):
         def nngp(self, *arguments, **options):

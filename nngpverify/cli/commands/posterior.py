@@ -49,7 +49,7 @@ def posterior(
     """Predict with the Bayesian posterior of a wide or finite network.
 
     Prints CSV with a header: the mean and variance for each test row, without the noise. With
-    --width, their standard errors follow.
+    --width, or non-Gaussian --weights, their errors follow.
     """
     from nngpverify.cli.tables.reading import read_split
 
@@ -70,8 +70,8 @@ def posterior(
         if p.verdict == "inconclusive":
             complain(f"Inconclusive. {p.summary}")
             raise typer.Exit(Status.INCONCLUSIVE)
-        names = ["mean", "variance", *(["mean_error", "variance_error"] if width else [])]
-        write(_table({name: getattr(p, name) for name in names}))
+        errors = ["mean_error", "variance_error"] if p.verdict == "estimated" else []
+        write(_table({name: getattr(p, name) for name in ["mean", "variance", *errors]}))
 
 
 def _table(quantities: dict[str, Any]) -> Iterator[str]:

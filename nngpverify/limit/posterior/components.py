@@ -8,48 +8,61 @@ N(y; 0, S_train + noise I). With any other likelihood it is the point f_test, of
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from nngpverify.finite.factor import covariance_factor
-from nngpverify.finite.simulation import Simulation, simulate
+from nngpverify.finite.layer import LayerDraw, output_layer
+from nngpverify.finite.sampler import Sampler, Statistic
 from nngpverify.limit.posterior.problem import Problem
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import AccuracyError, InputError, quoted
-from nngpverify.runtime.threads import single_threaded_blas
 
 Likelihood: TypeAlias = Callable[[Array, Array], float]
 
-_ROUND, _ROUND_NUMBERS = 4000, 2**22  # the most draws, and numbers, held at a time
+_ROUND = 500  # draws of the limit held at a time
 _LARGEST_INVERSE = 1e10  # the trace of (correlations)^-1 that leaves a component six digits
 
 
-@dataclass(frozen=True)
-class Components:
-    """One round of draws. Each has the covariance `prior - explained^T explained`."""
+class Components(NamedTuple):
+    """Some draws, along axis 0."""
 
-    log_weights: Array  # (draws,)
+    log_weights: Array
     means: Array  # (draws, test, outputs)
-    prior: Array  # (draws, test, test)
-    explained: Array  # (draws, train, test)
+    variances: Array  # (draws, test)
+    prior_variances: Array  # (draws, test)
+    covariances: Array  # (draws, test, test), or (draws, 0, test) if they were not asked for
 
     @classmethod
     def points(cls, log_weights: Array, values: Array) -> "Components":
-        count, size, _ = values.shape
-        nothing = np.broadcast_to(0.0, (count, size, size))
-        return cls(log_weights, values, nothing, nothing[:, :0])
+        zeros = np.zeros(values.shape[:2])
+        return cls(log_weights, values.copy(), zeros, zeros, zeros[:, None][:, :0])
 
-    def variances(self) -> Array:
-        left = self.prior.diagonal(0, 1, 2) - np.square(self.explained).sum(axis=1)
-        return np.asarray(np.maximum(left, 0.0))
-
-    def covariances(self, which: Any = slice(None)) -> Array:
-        explained = self.explained[which]
-        return np.asarray(self.prior[which] - explained.mT @ explained)
+    @classmethod
+    def conditioned(cls, y: Array, noise_var: float, rows: Array, diagonal: Array) -> "Components":
+        """From the diagonal of each S, and its training rows. All rows give the covariances too."""
+        size, outputs = y.shape
+        train = rows[:, :size, :size] + noise_var * np.eye(size)
+        with np.errstate(all="ignore"):
+            factor = np.linalg.cholesky(train)
+            inverse = np.linalg.inv(factor)
+            traces = np.vecdot(np.square(inverse).sum(axis=1), train.diagonal(0, 1, 2))
+            if not traces.max() <= _LARGEST_INVERSE:
+                raise np.linalg.LinAlgError
+            whitened, explained = inverse @ y, inverse @ rows[:, :size, size:]
+            volume = np.log(math.sqrt(2 * math.pi) * factor.diagonal(0, 1, 2)).sum(axis=1)
+            return cls(
+                -np.square(whitened).sum(axis=(1, 2)) / 2 - outputs * volume,
+                explained.mT @ whitened,
+                np.maximum(diagonal[:, size:] - np.square(explained).sum(axis=1), 0.0),
+                diagonal[:, size:],
+                rows[:, size:, size:] - explained.mT[:, : rows.shape[1] - size] @ explained,
+            )
 
 
 @dataclass(frozen=True)
@@ -63,67 +76,35 @@ class Draws:
     likelihood: Likelihood | None = None
     executor: Executor | None = None
 
-    def __iter__(self) -> Iterator[Components]:
-        if self.likelihood is None:
-            return (self.conditioned(s.kernels) for s in self.simulations())
-        return self._points(self.likelihood)
+    def components(self, covariances: bool = False) -> Iterator[Components]:
+        if self.likelihood is not None:
+            yield from self._points(self.likelihood)
+            return
+        problem = self.problem
+        rows = len(problem.x_train) + covariances * len(problem.x_test)
+        with self.refusing_ill_conditioned():
+            for parts in self.chunks(partial(_condition, problem.targets, problem.noise_var, rows)):
+                yield Components(*parts)
 
-    def simulations(self) -> Iterator[Simulation[Any]]:
-        problem, x = self.problem, self.problem.inputs
-        for seed, count in self._rounds():
-            yield simulate(
-                problem.net,
-                x,
-                width=self.width,
-                draws=count,
-                seed=seed,
-                n_out=1 if self.likelihood is None else problem.targets.shape[1],
-                kernels=self.likelihood is None,
-                executor=self.executor,
-            )
+    def chunks(self, statistic: Statistic, n_out: int = 1) -> Iterator[tuple[Array, ...]]:
+        """A statistic of the finite networks, on the training and then the test inputs."""
+        sampler = Sampler(self.problem.net, self.problem.inputs, self.width, n_out=n_out)
+        return sampler.chunks(statistic, self.count, self.seed, self.executor)
 
-    def conditioned(self, kernels: Any) -> Components:
-        """`kernels` holds each draw's S at every layer."""
-        s, y = kernels[:, -1], self.problem.targets
-        size, outputs = y.shape
-        train = s[:, :size, :size] + self.problem.noise_var * np.eye(size)
-        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"), single_threaded_blas():
-            factor = np.linalg.cholesky(train)
-            inverse = np.linalg.inv(factor)
-            traces = np.vecdot(np.square(inverse).sum(axis=1), train.diagonal(0, 1, 2))
-            if traces.max() <= _LARGEST_INVERSE:
-                whitened, explained = inverse @ y, inverse @ s[:, :size, size:]
-                volume = np.log(math.sqrt(2 * math.pi) * factor.diagonal(0, 1, 2)).sum(axis=1)
-                log_weights = -np.square(whitened).sum(axis=(1, 2)) / 2 - outputs * volume
-                means = explained.mT @ whitened
-                return Components(log_weights, means, s[:, size:, size:], explained)
-        raise self._refusal()
-
-    def _refusal(self) -> AccuracyError:
+    @contextmanager
+    def refusing_ill_conditioned(self) -> Iterator[None]:
         """The trace of the inverse is at most train + tr S / noise, so the cure is certain."""
-        size = len(self.problem.x_train)
-        largest = max(
-            np.trace(s.kernels[:, -1, :size, :size], axis1=1, axis2=2).max()  # type: ignore[index]
-            for s in self.simulations()
-        )
-        power = math.ceil(math.log10(2 * (largest or 1.0) / _LARGEST_INVERSE))
-        return AccuracyError(
-            f"At noise_var={self.problem.noise_var:g}, the training covariance of a network of "
-            f"width {self.width} is ill-conditioned: training inputs are alike, or outnumber its "
-            f"active neurons. noise_var={10.0**power:g} cures that."
-        )
-
-    def _rounds(self) -> Iterator[tuple[tuple[int, ...], int]]:
-        """The first is short, so that a hopeless problem shows early."""
-        size = len(self.problem.x_train) + len(self.problem.x_test)
-        each = self.problem.targets.shape[1] if self.likelihood else size
-        each *= size if self.likelihood else size * (self.problem.net.depth + 1)
-        step = max(min(_ROUND, _ROUND_NUMBERS // each), 2)
-        done = 0
-        while done < self.count:
-            count = min(step, self.count - done, _ROUND if done else _ROUND // 8)
-            yield (*self.seed, done), count
-            done += count
+        try:
+            yield
+        except np.linalg.LinAlgError:
+            statistic = partial(_training_traces, len(self.problem.x_train))
+            largest = max(traces.max() for (traces,) in self.chunks(statistic))
+            power = math.ceil(math.log10(2 * (largest or 1.0) / _LARGEST_INVERSE))
+            raise AccuracyError(
+                f"At noise_var={self.problem.noise_var:g}, the training covariance of a network of "
+                f"width {self.width} is ill-conditioned: training inputs are alike, or outnumber "
+                f"its active neurons. noise_var={10.0**power:g} cures that."
+            ) from None
 
     def _points(self, likelihood: Likelihood) -> Iterator[Components]:
         y, rng = self.problem.y_train, np.random.default_rng(self.seed)
@@ -136,12 +117,25 @@ class Draws:
             yield Components.points(log_weights, outputs[:, len(y) :])
 
     def _outputs(self, rng: np.random.Generator) -> Iterator[Array]:
+        n_out = self.problem.targets.shape[1]
         if self.width is not None:
-            yield from (s.outputs for s in self.simulations())
+            yield from (outputs for (outputs,) in self.chunks(_preactivations, n_out))
             return
         root = covariance_factor(self.problem.net.nngp(self.problem.inputs))
-        for _, count in self._rounds():
-            yield root @ rng.standard_normal((count, len(root), self.problem.targets.shape[1]))
+        for done in range(0, self.count, _ROUND):
+            yield root @ rng.standard_normal((min(_ROUND, self.count - done), len(root), n_out))
+
+
+def _condition(y: Array, noise_var: float, rows: int, layers: Iterator[LayerDraw]) -> Components:
+    return Components.conditioned(y, noise_var, *output_layer(layers).kernel_rows(rows))
+
+
+def _training_traces(size: int, layers: Iterator[LayerDraw]) -> tuple[Array]:
+    return (output_layer(layers).kernel_rows(0)[1][:, :size].sum(axis=1),)
+
+
+def _preactivations(layers: Iterator[LayerDraw]) -> tuple[Array]:
+    return (output_layer(layers).preactivations,)
 
 
 def _weight(value: Any) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 from nngpverify.limit.posterior.components import Draws, Likelihood
 from nngpverify.limit.posterior.mixture import MixturePosterior
 from nngpverify.limit.posterior.problem import Problem
-from nngpverify.limit.posterior.process import TOLERANCE, ProcessPosterior
+from nngpverify.limit.posterior.process import ProcessPosterior
 from nngpverify.limit.posterior.refusal import LOOSEST
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.limits import whole_number
@@ -20,7 +20,7 @@ def posterior(
     x_test: Any,
     *,
     noise_var: float,
-    rtol: float = TOLERANCE,
+    rtol: float | None = None,
     width: Any = None,
     likelihood: Likelihood | None = None,
     draws: int = 10_000,
@@ -31,8 +31,11 @@ def posterior(
 
     By default it is that of the Gaussian process limit. Rounding then moves the mean by less than
     `rtol` of the largest target, and the variance by less than `rtol` of the prior's, or else an
-    error names the noise that is needed. With `width`, it is the finite network's, from `draws`
-    weighted networks. A bounded `likelihood(f, y)` weighs f = output + noise on the training set.
+    error names the noise that is needed. `rtol` defaults to 1e-6; for a kernel that is integrated
+    numerically, to 1,000 times that kernel's error, and at most 0.1.
+
+    With `width`, it is the finite network's, from `draws` weighted networks. A bounded
+    `likelihood(f, y)` weighs f = output + noise on the training set.
 
     >>> import nngpverify as nv
     >>> net = nv.MLP(depth=1, activation="relu", weight_var=2.0)
@@ -42,7 +45,7 @@ def posterior(
     """
     problem = Problem.of(net, x_train, y_train, x_test, noise_var)
     draws, seed = whole_number("draws", draws), whole_number("seed", seed, least=0)
-    if not (isinstance(rtol, Real) and 1e-10 <= rtol <= LOOSEST):
+    if rtol is not None and not (isinstance(rtol, Real) and 1e-10 <= rtol <= LOOSEST):
         raise InputError(f"rtol must lie between 1e-10 and {LOOSEST}; got {quoted(rtol)}.")
     if likelihood is not None and not callable(likelihood):
         raise InputError(f"likelihood must be a function of (f, y); got {quoted(likelihood)}.")
@@ -50,5 +53,5 @@ def posterior(
         problem.require_gaussian_layers()
     problem.require_gaussian_limit()
     if width is None and likelihood is None:
-        return ProcessPosterior(problem, float(rtol))
+        return ProcessPosterior(problem, rtol)
     return MixturePosterior(Draws(problem, width, draws, (seed,), likelihood, executor))

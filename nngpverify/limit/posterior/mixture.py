@@ -1,10 +1,11 @@
 """A posterior as a weighted mixture over prior draws."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 
-from nngpverify.limit.posterior.components import Draws
+from nngpverify.limit.posterior.components import Components, Draws
 from nngpverify.limit.posterior.process import posterior_root
 from nngpverify.limit.posterior.weights import Weights
 from nngpverify.model.arrays import Array
@@ -24,10 +25,10 @@ class MixturePosterior:
         self._draws, self._shape = draws, draws.problem.shape
         require_memory((5, draws.count, *self._shape), "The mixture", "Ask for fewer draws.")
         logs, means, variances = [], [], []
-        for part in draws:
+        for part in draws.components():
             logs.append(part.log_weights)
-            means.append(part.means.copy())  # a view would keep the whole round
-            variances.append(part.variances())
+            means.append(part.means)
+            variances.append(part.variances)
             if len(logs).bit_count() == 1 and _joined(logs).is_hopeless(draws.count):
                 break
         self._all_weights = weights = _joined(logs)
@@ -71,8 +72,8 @@ class MixturePosterior:
         require_memory((3, *self._shape * 2), "The posterior covariance", "Use `variance`.")
         spread = np.sqrt(shares)[:, None] * (self._means.reshape(count, -1) - self.mean.ravel())
         within, done = np.zeros((size, size)), 0
-        for part in () if self._draws.likelihood else self._draws:
-            within += np.tensordot(shares[done : done + len(part.means)], part.covariances(), 1)
+        for part in self._gaussians():
+            within += np.tensordot(shares[done : done + len(part.means)], part.covariances, 1)
             done += len(part.means)
         cov = spread.T @ spread + np.kron((within + within.T) / 2, np.eye(outputs))
         np.fill_diagonal(cov, self.variance.ravel())
@@ -85,17 +86,21 @@ class MixturePosterior:
         require_memory((3, count, *self._shape), "The samples", "Ask for fewer.")
         chosen = rng.choice(len(shares), count, p=shares)
         samples, done = self._means[chosen], 0
-        for part in () if self._draws.likelihood else self._draws:
+        for part in self._gaussians():
             (places,) = np.nonzero((done <= chosen) & (chosen < done + len(part.means)))
             for batch in np.array_split(places, len(places) // len(part.means) + 1):
                 which = chosen[batch] - done
-                root = posterior_root(part.covariances(which), part.prior[which].diagonal(0, 1, 2))
+                root = posterior_root(part.covariances[which], part.prior_variances[which])
                 samples[batch] += root @ rng.standard_normal(samples[batch].shape)
             done += len(part.means)
         return samples.reshape(count, *self._shape)
 
     def __repr__(self) -> str:
         return f"<MixturePosterior {self.verdict}: {self.summary}>"
+
+    def _gaussians(self) -> Iterable[Components]:
+        """The components again, with their covariances. Those of a likelihood are points."""
+        return () if self._draws.likelihood else self._draws.components(covariances=True)
 
     @property
     def _weights(self) -> Weights:

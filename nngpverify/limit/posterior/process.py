@@ -9,14 +9,15 @@ import numpy as np
 from scipy.linalg import blas
 
 from nngpverify.limit.posterior.problem import Problem
-from nngpverify.limit.posterior.refusal import refusal
-from nngpverify.limit.posterior.rounding import kernel_error
+from nngpverify.limit.posterior.refusal import LOOSEST, refusal
+from nngpverify.limit.posterior.rounding import is_integrated, kernel_error
 from nngpverify.limit.posterior.system import System
 from nngpverify.model.arrays import Array
 from nngpverify.model.limits import whole_number
 from nngpverify.runtime.memory import require_memory
 
 TOLERANCE = 1e-6
+_LOSS = 1e3  # by default, a posterior may have three digits fewer than an integrated kernel
 _BLOCK = 2**24  # entries of K(train, test) held at a time
 
 
@@ -33,12 +34,11 @@ class ProcessPosterior:
         mean = k^T A^-1 y        cov = K(test, test) - k^T A^-1 k
 
     The outputs are independent and share `variance` and `cov`, which leave out the noise and are
-    computed on first use. Each `_error` is an estimate of the rounding error.
+    computed on first use. Each `_error` is an estimate of the numerical error. `verdict` is
+    "estimated" where an integrated kernel may leave fewer than six digits, and else "computed".
     """
 
-    verdict = "computed"
-
-    def __init__(self, problem: Problem, rtol: float) -> None:
+    def __init__(self, problem: Problem, rtol: float | None = None) -> None:
         size = len(problem.x_train)
         require_memory((size, size), "The training kernel", "Use fewer training inputs.")
         self._problem = problem
@@ -46,6 +46,11 @@ class ProcessPosterior:
         self._step = max(_BLOCK // size, 1)
         self._first = self._cross(0)
         rounding, blame = kernel_error(problem)
+        default = TOLERANCE
+        if is_integrated(problem.net):
+            default = min(max(10.0 ** math.ceil(math.log10(_LOSS * rounding)), TOLERANCE), LOOSEST)
+        rtol = rtol or default
+        self.verdict = "estimated" if default > TOLERANCE else "computed"
         with np.errstate(all="ignore"):  # overflow shows as an infinite error
             self._system = System(problem, problem.noise_var, rounding)
             prediction = self._predict(self._system) if self._system.is_regular else None
@@ -58,6 +63,8 @@ class ProcessPosterior:
         self.mean_error = prediction.mean_error.reshape(problem.shape)
         self.variance_error = prediction.variance_error
         self.summary = f"{size:,} training and {len(self._prior):,} test inputs, to rtol={rtol:g}."
+        if self.verdict == "estimated":
+            self.summary += f" The relative error is {prediction.error:.0e}, because {blame}."
 
     @cached_property
     def variance(self) -> Array:

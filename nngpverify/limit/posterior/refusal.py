@@ -10,6 +10,7 @@ from nngpverify.limit.posterior.system import System
 from nngpverify.model.errors import AccuracyError
 
 LOOSEST = 0.1  # the largest rtol
+_ROUGH = 1e-6  # a kernel with a larger error is more to blame than any row
 
 
 def refusal(
@@ -29,9 +30,12 @@ def refusal(
             + (f"To accept a rough answer, pass {looser}." if looser else "Change the network.")
         )
     noise = _cure(problem, system.rounding, error_of, rtol)
+    cause = _cause(problem, system.weakest_row())
+    if system.rounding > _ROUGH:
+        cause = f"Its entries are known only to {system.rounding:.0e}, because {blame}."
     return AccuracyError(
         f"The training kernel is ill-conditioned at noise_var={problem.noise_var:g}: {effect}. "
-        f"{_cause(problem, system.weakest_row())} "
+        f"{cause} "
         + (f"noise_var={noise:g} cures it." if noise else "Rescale the inputs and targets.")
         + (f" Or accept that error with {looser}." if looser else "")
     )

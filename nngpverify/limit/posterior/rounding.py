@@ -5,6 +5,8 @@ does their distance. So that part is measured, by moving inputs in their last bi
 integrated by sampling brings an error of its own, which is far larger.
 """
 
+from typing import Any
+
 import numpy as np
 
 from nngpverify.limit.matrix import is_universal
@@ -18,6 +20,11 @@ _MARGIN = 4
 _CALM = 2e-13  # up to here, assume that some inputs are close, rather than look
 _PROBED_ROWS, _SAMPLED_ROWS = 8, 32
 _BLOCK = 2**22
+
+
+def is_integrated(net: Any) -> bool:
+    """Whether its kernel comes from sampling or cubature, and so has few digits."""
+    return bool(is_generalised(net) and net.is_sampled) or not is_universal(net.layers)
 
 
 def kernel_error(problem: Problem) -> tuple[float, str]:

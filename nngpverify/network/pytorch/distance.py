@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from nngpverify.finite.layer import LayerDraw
+from nngpverify.finite.layer import LayerDraw, output_layer
 from nngpverify.finite.sampler import Sampler
 from nngpverify.limit.matrix import gram_matrix
 from nngpverify.model.arrays import Array
@@ -174,8 +174,7 @@ def _quantile_plot(quantiles: Array, row: int) -> Plot:
 
 
 def _standardised(sd: Array, layers: Iterator[LayerDraw]) -> tuple[Array]:
-    *_, last = layers
-    return (last.preactivations / sd[:, None],)
+    return (output_layer(layers).preactivations / sd[:, None],)
 
 
 def _normal_scores(count: int) -> Array:

@@ -44,6 +44,12 @@ def test_a_width_adds_standard_errors(posterior):
     )
 
 
+def test_an_integrated_kernel_adds_its_errors(posterior):
+    header, rows = printed(posterior("--weights", "uniform"))
+    assert header == "mean,variance,mean_error,variance_error"
+    assert 1e-6 < np.max(rows, axis=0)[2] < 0.01
+
+
 def test_a_file_is_written_whole_or_kept(posterior):
     assert posterior("-o", "out.csv").out == ""
     collapsed = posterior("-o", "out.csv", "--width", "16", "--draws", "50")

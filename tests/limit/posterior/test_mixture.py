@@ -96,7 +96,7 @@ def test_a_seed_gives_one_answer_on_any_executor():
 
 @pytest.mark.parametrize("options", [{}, {"likelihood": lambda f, y: 0.0}])
 def test_collapsed_weights_give_advice_and_no_number(options):
-    p = posterior(100 * Y, width=4, **options)
+    p = posterior(100 * Y, width=128, **options)
     assert p.verdict == "inconclusive"
     assert p.effective_sample_size < 3
     assert p.draws < 10_000  # it gave up early
