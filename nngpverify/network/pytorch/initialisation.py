@@ -66,8 +66,13 @@ class _Tensor:
     def measured(self) -> float:
         return float(self.values @ self.values / len(self.values))
 
+    def has_shape_of(self, law: Law) -> bool:
+        """A bounded law's scale shows far more sharply in its extremes than in its variance."""
+        scale = np.abs(self.values).max() / (np.abs(self.quantiles(law, 0.5)).max() or 1.0)
+        return self.fits(law, self.measured) or self.fits(law, scale**2)
+
     def complaint(self) -> str:
-        laws = [name for name, law in LAWS.items() if self.fits(law, self.measured)]
+        laws = [name for name, law in LAWS.items() if self.has_shape_of(law)]
         fitting = f"would fit {' or '.join(laws)} at that" if laws else "fit no built-in law"
         return (
             f"{self.name} does not have {self.law} {self.plural} with {self.kind}_var = "

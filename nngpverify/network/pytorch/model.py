@@ -4,6 +4,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
+from nngpverify.limit.degeneracy import outside_trevisan
 from nngpverify.model.arrays import Array, input_rows, real_array
 from nngpverify.model.errors import InputError
 from nngpverify.model.layers import per_layer
@@ -43,6 +44,11 @@ class TorchModel:
     def limit(self) -> MLP:
         """The same as the hidden layers widen: biases that shrink with the fan-in are gone."""
         return self._unless_refuted(self._limit)
+
+    @property
+    def outside_trevisan(self) -> str | None:
+        """Why Trevisan's bounds on the distance do not apply, or None if they do."""
+        return outside_trevisan(self._finite.layers)
 
     def nngp(self, x: Any, x2: Any = None) -> Array:
         """The limit's covariance."""
@@ -91,11 +97,15 @@ class TorchModel:
         return f"<TorchModel {sizes}; initialisation {self.check.verdict}>"
 
     def __str__(self) -> str:
+        theory = "Trevisan's theorems apply."
+        if self.outside_trevisan:
+            theory = f"Outside Trevisan's theorems: {self.outside_trevisan}."
         return (
             f"{self.features} features, hidden widths {list(self.widths)}, {self.n_out} outputs\n"
             f"Assumed: {self.initialisation}\n"
             f"Check:   {self.check.verdict}. {self.check.summary}\n"
-            f"Limit:   {self._limit!r}"
+            f"Limit:   {self._limit!r}\n"
+            f"Theory:  {theory}"
         )
 
 

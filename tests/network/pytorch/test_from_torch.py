@@ -36,6 +36,7 @@ def test_the_default_initialisation_has_limit_variance_two_over_27():
     }
     assert found.nngp(torch.tensor(X))[0, 0] == pytest.approx(2 / 27, rel=1e-8)
     assert found.limit.layers[1].bias_var == 0
+    assert "Outside Trevisan's theorems: layer 1 has uniform weights" in str(found)
 
 
 @pytest.mark.parametrize(
@@ -73,8 +74,16 @@ def test_another_initialisation_is_noticed_and_can_be_stated():
     assert nv.from_torch(model, trust=True).nngp(X)[0, 0] == pytest.approx(2 / 27)
     stated = nv.from_torch(model, weights="gaussian", weight_var=2, bias_var=0)
     assert stated.check
+    assert stated.outside_trevisan is None
     assert stated.nngp(X)[0, 0] == pytest.approx(2)
     assert not nv.from_torch(model, weights="uniform", weight_var=2, bias_var=0).check
+
+
+def test_a_uniform_law_of_another_scale_is_recognised():
+    for _ in range(10):
+        model = nn.Linear(100, 100)
+        nn.init.xavier_uniform_(model.weight)
+        assert "would fit uniform at that" in nv.from_torch(model).check.summary
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
