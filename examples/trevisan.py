@@ -1,4 +1,4 @@
-"""Reproduce the claims of Trevisan 2023, and draw them: python examples/trevisan.py FOLDER"""
+"""Reproduce the claims of Trevisan 2023, and draw them: python examples/trevisan.py [FOLDER]"""
 
 import argparse
 from pathlib import Path
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 import nngpverify as nv
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("folder", type=Path, help="where to save the figures")
+parser.add_argument("folder", type=Path, nargs="?", default=Path("figures"))
 folder = parser.parse_args().folder
 folder.mkdir(parents=True, exist_ok=True)
 
@@ -31,7 +31,10 @@ reports = {
 }
 for name, report in reports.items():
     print(f"{name}: {report.verdict}. {report.summary}")
-    report.plot().savefig(folder / f"{name}.png")
+    figure = report.plot()
+    figure.suptitle(f"{name.replace('_', ' ').capitalize()}: {report.verdict}", weight="bold")
+    figure.savefig(folder / f"trevisan-{name.replace('_', '-')}.png")
+    assert report
 print(f"W_2 <= 0.01 on the four inputs needs width {nv.required_width(net, x, w2=0.01):,}.")
 
 # Equation 4.28: the covariance of S, against simulation.
@@ -46,7 +49,8 @@ figure = Figure(layout="constrained")
 axes = figure.subplots()
 errors = 1.96 * products.std(axis=0) / len(products) ** 0.5
 axes.errorbar(predicted, products.mean(axis=0), errors, fmt=".", label="simulated, 95% interval")
-axes.axline((0, 0), slope=1, color="grey", label="delta method")
+axes.plot(predicted, predicted, color="grey", label="delta method")
 axes.set(title="Covariances between the entries of S", xlabel="predicted", ylabel="simulated")
+axes.loglog()
 axes.legend()
-figure.savefig(folder / "covariance.png")
+figure.savefig(folder / "trevisan-covariance.png")

@@ -24,7 +24,7 @@ from nngpverify.model.arrays import Array
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.expectation import Expectation
 from nngpverify.model.layers import checked_variance
-from nngpverify.report.data import Curve, Plot
+from nngpverify.report.data import Curve, Plot, Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,6 +65,15 @@ class Criticality:
         """The edge of chaos, with this initialisation marked."""
         from nngpverify.report.figures import figure
 
+        return figure([self._plot()])
+
+    def section(self) -> Section:
+        """This as a part of a report."""
+        names = "phase", "fixed_point", "slope", "correlation_slope"
+        data = {name: getattr(self, name) for name in names}
+        return Section("Criticality", str(self), blocks=[self._plot()], data=data)
+
+    def _plot(self) -> Plot:
         moments = _Moments(self.activation)
         with np.errstate(all="ignore"):
             weight_var, bias_var = moments.edge(moments.grid)
@@ -77,9 +86,8 @@ class Criticality:
             Curve(f"{c.phase}, K = {c.fixed_point:.4g}", [c.bias_var], [c.weight_var])
             for c in (self, *self.others)
         ]
-        return figure(
-            [Plot(f"Initialisations of {self.activation.name}", "bias_var", "weight_var", curves)]
-        )
+        title = f"Initialisations of {self.activation.name}: ordered below the edge, chaotic above"
+        return Plot(title, "bias_var", "weight_var", curves)
 
     def __str__(self) -> str:
         return (

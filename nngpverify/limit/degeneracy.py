@@ -11,7 +11,7 @@ from nngpverify.limit.matrix import layer_kernels
 from nngpverify.limit.ranks import PreciseKernels, Rank, exact_rank, float_rank
 from nngpverify.model.arrays import input_rows
 from nngpverify.model.layers import Dense, Network, require_network
-from nngpverify.report.data import Section, Table
+from nngpverify.report.data import Block, Curve, Plot, Section, Table
 from nngpverify.runtime.memory import require_memory
 
 _NAMED_ROWS = 12
@@ -82,8 +82,15 @@ class Degeneracy:
                 for n, k in enumerate(self.layers, 1)
             ],
         )
+        blocks: list[Block] = [table]
+        invertible = {n: k.smallest for n, k in enumerate(self.layers, 1) if k.smallest > 0}
+        if self.size > 1 and len(invertible) > 1:
+            curve = Curve("invertible layers", list(invertible), list(invertible.values()))
+            title = "How far each layer's kernel is from singular"
+            is_steep = max(curve.y) > 10 * min(curve.y)
+            blocks.append(Plot(title, "layer", "smallest eigenvalue", [curve], True, is_steep))
         data = {name: getattr(self, name) for name in ("degenerate", "rank", "rows", "rate")}
-        return Section("Non-degeneracy", str(self), blocks=[table], data=data)
+        return Section("Non-degeneracy", str(self), blocks=blocks, data=data)
 
 
 def degeneracy(net: Network, x: Any) -> Degeneracy:

@@ -10,11 +10,14 @@ import numpy as np
 from nngpverify.limit.values import expectation_values
 from nngpverify.model.activation import Activation
 from nngpverify.model.arrays import Array
-from nngpverify.model.errors import InputError
 from nngpverify.model.expectation import Expectation, kernel_of
+from nngpverify.model.points import float_points
+from nngpverify.series import pointwise
 
 _ROUNDING = 2.0**-49  # 1 - |rho| below this is 0
 _ALIGNED = 1e-12  # below this, the singular terms of D^2 M : C cancel to noise
+_RETREAT = 1e-12  # from |rho| = 1, where single terms are infinite: a kink costs its square root
+_FITTED = 1e-6  # the relative error allowed to the fitted derivatives of a Python function
 _STEP = 2.0**-7
 # Central differences of order 8: the weights of f(k) -+ f(-k), for k = 1 .. 4.
 _STENCIL = ((4 / 5, 8 / 5), (-1 / 5, -1 / 5), (4 / 105, 8 / 315), (-1 / 280, -1 / 560))
@@ -33,7 +36,7 @@ def partials(s: Activation, kernel: Array) -> list[Array]:
     found = [
         np.zeros_like(cov)
         if boundary.all()
-        else np.where(boundary, 0.0, expectation_values(t.diff(*names), var1, var2, inside))
+        else np.where(boundary, 0.0, _derivative(t.diff(*names), var1, var2, inside))
         for names in (["var1"], ["cov"], ["var1", "var1"], ["var1", "cov"], ["cov", "cov"])
     ]
     first, second = (np.broadcast_to(v, cov.shape)[boundary] for v in (var1, var2))
@@ -43,6 +46,13 @@ def partials(s: Activation, kernel: Array) -> list[Array]:
     found[0][boundary] = share * slope / unit
     found[2][boundary] = share * curvature / unit / unit
     return found
+
+
+def _derivative(e: Expectation, var1: Array, var2: Array, cov: Array | float) -> Array:
+    """It multiplies a term that holds only to O(1/n), so it need not have every digit."""
+    if e.left.function is None and e.right.function is None:
+        return expectation_values(e, var1, var2, cov)
+    return pointwise.expectation_values(e, *float_points(var1, var2, cov), tolerance=_FITTED)[0]
 
 
 def _along_ray(t: Expectation, var1: Array, var2: Array, cov: Array) -> tuple[Array, Array]:
@@ -84,17 +94,13 @@ def third_order(s: Activation, kernel: Array, aab: Array) -> Array:
     """k3 : E[d^3 (s(u) s(v))] / 6. On a row and its copy, that is a derivative of s^2."""
     var1, var2, cov = entry_points(kernel)
     aligned = (np.abs(cov) >= (1 - _ALIGNED) * np.sqrt(var1) * np.sqrt(var2)) & (cov != 0)
-    if (aligned & (np.abs(cov - var1) > 4 * _ALIGNED * var1)).any():
-        raise InputError(
-            "With skewed hidden weights, the mean shift is not available on inputs that are "
-            "multiples of each other. Drop one of them, or use simulate instead."
-        )
+    copies = aligned & (np.abs(cov - var1) <= 4 * _ALIGNED * var1)
+    inside = np.where(copies, 0.0, cov * (1 - _RETREAT * aligned))
     safe = np.where(var1 > 0, var1, 1.0)  # a row of variance 0 has no cumulants
     first, second = (
-        expectation_values(Expectation(s, s, *orders), safe, var2, np.where(aligned, 0.0, cov))
-        for orders in ((3, 0), (2, 1))
+        _derivative(Expectation(s, s, *orders), safe, var2, inside) for orders in ((3, 0), (2, 1))
     )
     aaa = aab.diagonal()[:, None]
     half = aaa * first / 6 + aab * np.where(var2 > 0, second, 0.0) / 2
-    square = expectation_values(Expectation(s.power(2), s.power(0), 3), safe, safe, 0.0)
-    return np.where(aligned, aaa * square / 6, half + half.T)
+    square = _derivative(Expectation(s.power(2), s.power(0), 3), safe, safe, 0.0)
+    return np.where(copies, aaa * square / 6, half + half.T)

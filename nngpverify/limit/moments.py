@@ -111,7 +111,7 @@ def _recursion(
         assert s is not None
         with np.errstate(over="ignore", invalid="ignore"):
             if number == 2 and not layers[0].is_gaussian:
-                powers = _first_layer_powers(layers[0], s, x, copies)
+                powers = _first_layer_powers(layers[0], layer, x, copies)
                 moments = _next_moments(moments, layer, width, powers)
                 moments = replace(moments, kernel=gram_matrix(layers[:2], x))
             else:
@@ -126,17 +126,21 @@ def _powers(s: Activation, kernel: Array, i: int, j: int) -> Array:
     return entry_values(Expectation(s.power(i), s.power(j)), kernel)
 
 
-def _first_layer_powers(first: Dense, s: Activation, x: Array, copies: Sequence[int]) -> Powers:
+def _first_layer_powers(first: Dense, second: Dense, x: Array, copies: Sequence[int]) -> Powers:
     """Under the true law of z^1."""
-    rule = Cubature(first, x.shape[1])
+    rule, s = Cubature(first, x.shape[1]), second.activation
+    assert s is not None
     copies = copies[: rule.copies]
-    totals = {orders: np.zeros((len(x), len(x))) for orders in ((1, 1), (2, 1), (2, 2), (3, 1))}
+    wanted = [(1, 1), (2, 2), (3, 1), *([(2, 1)] if second.weights.k3 else [])]
+    totals = {orders: np.zeros((len(x), len(x))) for orders in wanted}
     for copy in copies:
         for points, weights in rule.nodes(copy):
             h = s(rule.preactivations(x, points))
-            raised = [weights / len(copies), h, h * h, h * h * h]
+            raised = {1: h * np.sqrt(weights / len(copies))}
+            raised[2] = raised[1] * h
+            raised[3] = raised[2] * h
             for (i, j), total in totals.items():
-                total += raised[i] @ (raised[0] * raised[j]).T
+                total += raised[i] @ raised[j].T  # with i = j, NumPy computes one triangle
     return lambda i, j: totals[i, j]
 
 

@@ -20,6 +20,7 @@ def test_independent_rows_get_the_fast_bound_and_their_eigenvalues():
     found = nv.degeneracy(RELU, x)
     assert (found.degenerate, found.rows, found.rate) == (False, (), -1)
     assert found.layers[-1].smallest == pytest.approx(np.linalg.eigvalsh(RELU.nngp(x))[0])
+    assert found.section().blocks[-1].curves[0].y == [layer.smallest for layer in found.layers]
 
 
 @pytest.mark.parametrize(("bias_var", "rank"), [(0.0, 2), (0.1, 3)])

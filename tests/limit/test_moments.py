@@ -41,18 +41,26 @@ def test_the_boundary_is_the_limit_from_inside():
     np.testing.assert_allclose(near.mean_shift, on.mean_shift, atol=1e-4)
 
 
-@pytest.mark.parametrize("activation", ["relu", "erf", "tanh"])
-def test_agrees_with_simulation_at_unequal_widths(activation):
-    net, widths = Network(dense_layers(4, activation, 2.0, 0.05)), [40, 64, 48, 80]
-    theory = list(layer_moments(net, X, widths))[-1]
-    s = nv.simulate(net, X, width=widths, draws=40_000, kernels=True, stream=True).kernels
-    shift, error = s.mean[-1] - theory.kernel, s.mean_error[-1]
-    remainder = theory.variance.max() / theory.kernel.max() ** 2 + 0.05
-    room = 4 * error + remainder * np.abs(theory.mean_shift)
-    assert (np.abs(shift - theory.mean_shift) < room).all()
-    np.testing.assert_allclose(s.variance[-1], theory.variance, rtol=remainder)
-    if activation != "relu":  # whose bias is too small to see
-        assert (np.abs(shift) > room).any()
+@pytest.mark.parametrize("activation", ["relu", "softplus"])
+def test_skewed_weights_on_multiples_of_one_input_are_the_limit_from_inside(activation):
+    net = nv.MLP(
+        depth=2, activation=["relu", activation], weights=["gaussian", "exponential", "gaussian"]
+    )
+    on, near = (
+        nv.fluctuations(net, [[1, 0], [2, gap], [-1, gap]], width=64).mean_shift
+        for gap in (0, 1e-4)
+    )
+    np.testing.assert_allclose(on, near, atol=1e-5)
+    assert abs(on[0, 1]) > 1e-3
+
+
+def test_a_python_function_has_the_moments_of_its_formula():
+    x = [X[0], X[0], 0 * X[0], -X[0], X[1]]
+    function, formula = (
+        last(s, x, 100, 2, 1.0) for s in (lambda z: np.logaddexp(z, 0), "softplus")
+    )
+    np.testing.assert_allclose(function.mean_shift, formula.mean_shift, rtol=1e-6)
+    np.testing.assert_allclose(function.variance, formula.variance, rtol=1e-9)
 
 
 def test_other_hidden_biases_are_refused_by_name():

@@ -7,7 +7,7 @@ inputs. So the kernels that it gives are positive semi-definite, and agree from 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -71,11 +71,10 @@ class Cubature:
 
     def nodes(self, copy: int) -> Iterator[Nodes]:
         """One copy of the rule, a chunk at a time. Its weights add up to 1."""
-        rng = np.random.default_rng(copy)
         if self.method == "sobol":
-            yield from self._sobol(rng)
+            yield from self._sobol(np.random.default_rng(copy))
             return
-        points, weights = self._product(rng)
+        points, weights = self._product(copy)
         for start in range(0, len(points), _CHUNK):
             yield points[start : start + _CHUNK], weights[start : start + _CHUNK]
 
@@ -91,9 +90,10 @@ class Cubature:
             z += math.sqrt(layer.bias_var) * points[:, -1]
         return z
 
-    def _product(self, rng: np.random.Generator) -> Nodes:
+    @lru_cache(maxsize=COPIES)  # noqa: B019 - SciPy's quantiles can take seconds
+    def _product(self, copy: int) -> Nodes:
         """Every outcome of the discrete columns, each with its own lattice over the others."""
-        outcomes, continuous = self._sizes
+        (outcomes, continuous), rng = self._sizes, np.random.default_rng(copy)
         size = (1, max(_POINTS // outcomes, 128), _LATTICE_SIZE)[min(continuous, 2)]
         steps = np.outer(np.arange(size), _LATTICE[:continuous]) % size / size
         t = (steps + rng.random((outcomes, 1, continuous))) % 1

@@ -1,7 +1,6 @@
 """The delta method through a whole network."""
 
 import math
-from collections import deque
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, overload
@@ -18,7 +17,14 @@ from nngpverify.limit.fluctuations.score import VectorMap
 from nngpverify.limit.fluctuations.sobol import Sobol, mean_and_error
 from nngpverify.limit.fluctuations.tensor import exact_entries, layer_maps, next_covariances
 from nngpverify.limit.fluctuations.transport import Distance, Expansion, predicted_distance
-from nngpverify.limit.moments import LayerMoments, layer_moments, require_expansion
+from nngpverify.limit.fluctuations.validity import (
+    onset,
+    require_gaussian_limit,
+    require_mean_shift,
+    require_no_output_grid,
+    require_no_underflow,
+)
+from nngpverify.limit.moments import LayerMoments, layer_moments
 from nngpverify.model.activation import as_activation
 from nngpverify.model.arrays import Array, input_rows
 from nngpverify.model.errors import InputError
@@ -56,14 +62,8 @@ class Fluctuations:
     @property
     def mean_shift(self) -> Array:
         """E S - K."""
-        skew = self.moments.skew_shift
-        scale = np.sqrt(self.variance.max()) or self.kernel.max()
-        if skew is not None and np.abs(skew).max() <= 1e-9 * scale:
-            laws = [layer.weights for layer in self.net.layers[1:-1] if layer.weights.k3]
-            raise InputError(
-                f"The skew of {laws[0]} hidden weights cancels at order 1/sqrt(n), and its terms "
-                "of order 1/n are not available. Use simulate or convergence instead."
-            )
+        require_mean_shift(self.net.layers, self.x, self.moments)
+        onset(self.net.layers[:-1], self.x, self.widths).require()  # the last step is exact
         return self.moments.mean_shift
 
     @property
@@ -96,8 +96,7 @@ class Fluctuations:
     @property
     def excess_kurtosis(self) -> Array:
         """Of the output at each input; NaN where that is constant."""
-        require_expansion(self.net.layers[-1], len(self.net.layers))
-        self._require_hidden_layer()
+        require_gaussian_limit(self.net.layers)
         added = 0 if self.moments.fourth_aabb is None else self.moments.fourth_aabb.diagonal()
         with np.errstate(invalid="ignore"):
             return np.asarray((3 * self.variance.diagonal() + added) / self.kernel.diagonal() ** 2)
@@ -105,7 +104,7 @@ class Fluctuations:
     @property
     def rate(self) -> float:
         """The exponent of the width in `w2`: -1, or -1/2 where the skew of the weights shows."""
-        self.mean_shift  # noqa: B018 - refuses a skew that cancels
+        self._require_distance()
         return -1.0 if self.moments.third_aab is None and self.moments.skew_shift is None else -0.5
 
     @property
@@ -121,9 +120,8 @@ class Fluctuations:
     def distance(self) -> Distance:
         """The prediction as a function of a common factor on the widths."""
         output, skew = self.net.layers[-1], self.moments.skew_shift
-        require_expansion(output, len(self.net.layers))
-        self._require_hidden_layer()
-        shift, (covariances, last) = self.mean_shift, self._tensors
+        self._require_distance()
+        shift, (covariances, last) = self.moments.mean_shift, self._tensors
         terms = Expansion(self.kernel, shift if skew is None else shift - skew, covariances)
         if self.moments.fourth_aabb is not None and last is not None:
             gain, n, centre = output.weight_var, self.widths[-1], last.means.mean(axis=0)
@@ -133,7 +131,8 @@ class Fluctuations:
                 third = output.weights.k3 * gain**1.5 / n**0.5 * last.third_moments
                 terms = terms._replace(third=third)
         with single_threaded_blas():
-            return predicted_distance(terms._replace(skew_shift=skew), self.n_out)
+            found = predicted_distance(terms._replace(skew_shift=skew), self.n_out)
+        return replace(found, onset=onset(self.net.layers, self.x, self.widths))
 
     def layer(self, number: int) -> "Fluctuations":
         """The same for S^number, from 1 to depth + 1."""
@@ -174,9 +173,10 @@ class Fluctuations:
         net, widths = Network(layers), self.widths[: len(layers) - 1]
         return replace(self, net=net, widths=widths, moments=_last(net, self.x, widths))
 
-    def _require_hidden_layer(self) -> None:
-        if not self.widths and not (first := self.net.layers[0]).is_gaussian:
-            raise InputError(f"At depth 0, {first.weights} weights give no Gaussian limit.")
+    def _require_distance(self) -> None:
+        require_gaussian_limit(self.net.layers)
+        require_mean_shift(self.net.layers, self.x, self.moments)
+        require_no_output_grid(self.net.layers, self.x)
 
     @cached_property
     def _tensors(self) -> tuple[Array, ElementwiseMap | None]:
@@ -234,4 +234,6 @@ def _generalised(net: Any, x: Any, width: Any, n_out: int, seed: int, points: in
 
 
 def _last(net: Network, x: Array, widths: tuple[int, ...], *copies: Any) -> LayerMoments:
-    return deque(layer_moments(net, x, widths, *copies), maxlen=1)[0]
+    for number, moments in enumerate(layer_moments(net, x, widths, *copies), start=1):
+        require_no_underflow(moments.kernel, number)
+    return moments

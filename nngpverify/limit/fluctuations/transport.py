@@ -17,6 +17,7 @@ import numpy as np
 
 from nngpverify.limit.fluctuations.maps import rotated
 from nngpverify.limit.fluctuations.pairs import unpack
+from nngpverify.limit.fluctuations.validity import Onset
 from nngpverify.model.arrays import Array
 from nngpverify.model.estimate import Estimate
 
@@ -40,8 +41,10 @@ class Distance:
     """W_2^2 = a / t + b / t^1.5 + c / t^2, once every width is multiplied by t."""
 
     coefficients: Array  # (a, b, c) for each replicate
+    onset: Onset = Onset()  # noqa: RUF009 - immutable
 
     def at(self, stretch: float = 1.0) -> Estimate:
+        self.onset.require(stretch)
         squares = self.coefficients @ stretch ** -np.array([1, 1.5, 2])
         value = math.sqrt(max(squares.mean(), 0))
         if len(squares) == 1 or not value:

@@ -23,8 +23,9 @@ def required_width(net: Network, x: Any, w2: float = 0.01, *, n_out: int = 1, se
 
 
 def least_stretch(distance: Distance, target: float) -> int:
-    stretch = 1 + bisect_left(
-        range(1, MAX_WIDTH), True, key=lambda n: distance.at(n).value <= target
+    least = max(math.ceil(distance.onset.stretch), 1)
+    stretch = least + bisect_left(
+        range(least, MAX_WIDTH), True, key=lambda n: distance.at(n).value <= target
     )
     if stretch == MAX_WIDTH:
         raise InputError(

@@ -10,6 +10,7 @@ import numpy as np
 
 from nngpverify.finite.layer import LayerDraw
 from nngpverify.finite.sampler import Sampler
+from nngpverify.limit.fluctuations.grid import output_spacing
 from nngpverify.limit.fluctuations.network import fluctuations
 from nngpverify.limit.fluctuations.sobol import Sobol
 from nngpverify.model.arrays import Array
@@ -38,6 +39,7 @@ class Measurement:
     draws: int
     contradicted: bool  # whether the draws rejected the control variates
     at_limit: bool  # whether every draw had the limit's law, to rounding
+    on_grid: bool  # whether the output's grid, and not noise, is what hides the distance
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +81,8 @@ class Experiment:
                 laws = (tails.inverted_tails(part, self.p) for part in rest[0].swapaxes(0, 1))
             projections = [projected_distance(law, weights, self.p) for law in laws]
             lengths = deviations[: len(projections)]
-            unseen = self._unseen(widths, last, weights.weights)
+            grid = self._grid(widths)
+            unseen = grid + self._unseen(widths, last, weights.weights)
             lower, resolved = lower_bound(projections, lengths, weights, self.p, self.n_out, unseen)
             if len(kernel) == self.n_out == 1:
                 upper, method = lower, "exact"
@@ -93,9 +96,15 @@ class Experiment:
         next_order = np.mean(centred**2, axis=0) ** 2 + np.abs(np.mean(centred**3, axis=0))
         remainder = self.n_out**0.5 * float(np.linalg.norm(deviations * next_order))
         at_limit = is_mixture and bool(np.abs(last - kernel).max() <= 1e-12 * values[0])
+        on_grid = not resolved and 2 * grid > lower.error
         return Measurement(
-            lower, upper, method, resolved, remainder, draws, weights.rejected, at_limit
+            lower, upper, method, resolved, remainder, draws, weights.rejected, at_limit, on_grid
         )
+
+    def _grid(self, widths: tuple[int, ...]) -> float:
+        """The W_p of rounding to the output's grid, which `tails` smooths over."""
+        spacing = output_spacing(self.simulated.layers, self.x, widths)
+        return float(self.n_out**0.5 * np.linalg.norm(spacing) / 2 / (self.p + 1) ** (1 / self.p))
 
     def _unseen(self, widths: tuple[int, ...], drawn: Array, weights: Array) -> float:
         """The distance that rare events may hide, if the draws lack most of the variance of S."""

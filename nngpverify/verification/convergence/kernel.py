@@ -29,16 +29,18 @@ from nngpverify.verification.convergence.output import mean_width
 _DRAWS = 10_000
 _FALSE_ALARM = 1e-3
 _ENTRIES, _AXES = 10, 3
+_SECOND_ORDER = 10  # a variance's relative error is O(1/n), like the square of the next order
 _CLOSE = 0.2  # the W_1 between N(0, 1) and N(0, 1.56)
 
 
 class _Fit(NamedTuple):
-    """Of the projection that is farthest from N(0, 1), in its standard deviations."""
+    """In each projection's standard deviations."""
 
-    distance: float  # W_1
+    distance: float  # W_1 from N(0, 1), of the farthest projection
     noise: float  # what sampling alone can add, in any projection
     next_order: float  # what the mean shift and the skewness explain, in any projection
-    sample: Array
+    spread: float  # how far the variance of any projection is from 1, beyond its noise
+    sample: Array  # along the main axis
 
 
 def kernel_convergence(
@@ -72,7 +74,7 @@ def kernel_convergence(
         verdict=verdict,
         evidence="statistical",
         summary=summary,
-        sections=[ranks.section(), section],
+        sections=[section, ranks.section()],
         settings={**settings, "draws": draws, "of": getattr(h, "name", "a vector function")},
     )
 
@@ -84,7 +86,8 @@ def _fit(run: Experiment, h: Any, vector: bool, widths: tuple[int, ...], draws: 
     theory = theory.of(h, vector=vector)
     cov = pack(pack(theory.cov).transpose(2, 0, 1))
     entries = np.eye(len(cov))[:, :: -(-len(cov) // _ENTRIES)]
-    axes = np.hstack([entries, np.linalg.eigh(cov)[1][:, -_AXES:]])
+    principal = np.linalg.eigh(cov)[1][:, -_AXES:]
+    axes = np.hstack([entries, principal * np.copysign(1, principal.sum(axis=0))])
     variances = ((cov @ axes) * axes).sum(axis=0)
     random = variances > 1e-10 * max(variances.max(), theory.kernel.max() ** 2 / max(widths))
     if not random.any():
@@ -104,8 +107,15 @@ def _fit(run: Experiment, h: Any, vector: bool, widths: tuple[int, ...], draws: 
     spread = np.maximum(centred.std(axis=0), 1e-50)
     skewness = np.where(spread > 1e-6, np.abs(np.mean((centred / spread) ** 3, axis=0)), np.inf)
     next_order = np.abs(pack(theory.mean_shift) @ axes) + 0.17 * skewness  # E|z^2 - 1| / 6
-    worst = distances.argmax()
-    return _Fit(float(distances[worst]), noise, float(next_order.max()), samples[:, worst])
+    # W_1 is slow to notice a wrong variance, so that is also tested by itself.
+    excess = np.abs(spread**2 - 1) - 4 * np.square(centred).std(axis=0) / math.sqrt(draws)
+    return _Fit(
+        float(distances.max()),
+        noise,
+        float(next_order.max()),
+        float(excess.max()),
+        samples[:, -1],
+    )
 
 
 def _empirical_kernel(
@@ -128,6 +138,9 @@ def _judged(
     found = f"At width {widths[-1]:g}, the standardised kernel is {wide.distance:.2g} from N(0, 1)"
     allowed = 1.5 * (narrow.distance + narrow.noise) * math.sqrt(widths[0] / widths[-1])
     if wide.distance <= room and wide.distance + wide.noise < _CLOSE:
+        if wide.spread > _SECOND_ORDER * wide.next_order**2:
+            off = f"its variance is off by {wide.spread:.0%} or more"
+            return "inconclusive", f"{found} in W_1, but {off}. Wider layers would tell."
         outside = "" if covered else " Theorem 4.2 does not cover this case."
         return "verified", f"{found} in W_1, within noise and the next order ({room:.2g}).{outside}"
     if covered and wide.distance > room + allowed:
@@ -146,4 +159,5 @@ def _quantile_plot(widths: Sequence[float], fits: Sequence[_Fit]) -> Plot:
         for n, fit in zip(widths, fits, strict=True)
     ]
     curves.append(Curve("the theorem's Gaussian", z.tolist(), [0.0] * len(z), style="line"))
-    return Plot("Quantiles of the empirical kernel", "normal quantile", "excess over it", curves)
+    title = "The empirical kernel along its main axis, standardised by the theorem"
+    return Plot(title, "normal quantile", "simulated less normal quantile", curves)

@@ -68,6 +68,8 @@ def output_convergence(
         ceiling = w2[list(resolved)][-1] * max(p - 1, 1) ** 1.5
     expected = ranks.rate or (-0.5 if ranks.degenerate else predicted.rate)
     verdict, summary = judged(widths, found, rates, expected, ceiling)
+    if any(len(set(plan)) > 1 for plan in plans):
+        summary += " Here n is the harmonic mean of the layers' widths."
     if ranks.outside:
         summary += f" Trevisan's bounds do not apply: {ranks.outside}."
     hidden = [
@@ -85,9 +87,9 @@ def output_convergence(
         _CONTROLS,
     ]
     sections = [
-        ranks.section(),
         Section("Distance to the limit", summary, verdict, "statistical", blocks),
         Section("The constant", predicted.summary),
+        ranks.section(),
     ]
     return Convergence(
         title="Convergence to the Gaussian process",
@@ -138,15 +140,19 @@ def _plots(
 
     if not any(resolved := [m.resolved for m in found]):
         return []
-    method, first = found[0].method, resolved.index(True)
+    method, last = found[0].method, np.flatnonzero(resolved)[-1]
     name = "distance" if method == "exact" else "lower bound"
     curves = [curve(name, [m.lower for m in found], resolved)]
     if method not in ("exact", "none"):
         curves.append(curve("upper bound", [m.upper for m in found], [True] * len(found)))
     if w2:
-        curves.append(Curve("prediction", widths.tolist(), [e.value for e in w2], style="line"))
+        curves.append(
+            Curve(
+                "prediction, to leading order", widths.tolist(), [e.value for e in w2], style="line"
+            )
+        )
     for label, rate in ("slope -1/2", -0.5), ("slope -1", -1.0):
-        guide = found[first].lower.value * (widths / widths[first]) ** rate
+        guide = found[last].lower.value * (widths / widths[last]) ** rate
         curves.append(Curve(label, widths.tolist(), guide.tolist(), style="dashed"))
-    title = "Distance to the limit, with 95% intervals"
-    return [Plot(title, "width", f"W_{p:g}", curves, log_x=True, log_y=True)]
+    title = "Distance from the output to its Gaussian limit, with 95% intervals"
+    return [Plot(title, "width n", f"W_{p:g}", curves, log_x=True, log_y=True)]

@@ -9,6 +9,7 @@ from nngpverify.model.arrays import Array
 from nngpverify.model.estimate import Estimate
 from nngpverify.report.data import Verdict
 from nngpverify.verification.convergence.distance import Measurement
+from nngpverify.verification.convergence.upper import SCOPE
 
 NO_RATE = Estimate(math.nan, math.inf, "standard error")
 _REFUTE, _VERIFY = 4.0, 3.0  # standard errors
@@ -47,6 +48,11 @@ def judged(
     if math.isnan(lower.value):
         if all(m.resolved for m in found):
             return "inconclusive", "One width gives no rate. Give at least two."
+        if any(m.on_grid for m in found):
+            return "inconclusive", (
+                "Discrete output weights put the output on a grid here, which hides the distance. "
+                "Give the output a bias, or continuous weights."
+            )
         return "inconclusive", "Noise hides the distance, so no rate is fitted. Use more draws."
     kept = [m for m in found if m.resolved]
     next_order = np.log1p([m.remainder / m.lower.value for m in kept])
@@ -71,7 +77,8 @@ def judged(
             f"{falls}, which does not show {law}. Try wider layers or more draws.",
         )
     if not upper.value + _VERIFY * upper.error < expected + _HALF_GAP:
-        return "inconclusive", f"{falls}, but no upper bound shows {law} at these widths."
+        why = " at these widths." if all(m.method == "Talagrand" for m in kept) else f". {SCOPE}"
+        return "inconclusive", f"{falls}, in keeping with {law}, but no upper bound shows that{why}"
     both = "" if exact else f", and the upper as n^({upper.value:.3f} +- {upper.error:.2g})"
     return "verified", f"{falls}{both}, in keeping with W <= {law}."
 

@@ -45,11 +45,7 @@ def mixture_tails(variances: Array, reach: float) -> Tails:
 
 
 def characteristic_values(draw: LayerDraw, directions: Array) -> Array:
-    """(networks, directions, 2 x frequencies + 1): real parts, imaginary parts, and a grid step.
-
-    A discrete law on equal terms lives on a grid, which these frequencies are too low to see.
-    The last entry is that grid's step, times how closely the law keeps to it.
-    """
+    """(networks, directions, 2 x frequencies): the real parts, then the imaginary parts."""
     layer, phi = draw.layer, characteristic(draw.layer.weights)
     scale = (layer.weight_var / draw.features.shape[-1]) ** 0.5
     terms = scale * directions.T @ draw.features[:, draw.rows]
@@ -57,23 +53,18 @@ def characteristic_values(draw: LayerDraw, directions: Array) -> Array:
     values = np.stack(
         [phi(w * terms).prod(axis=-1) * np.exp(-w * w * bias / 2) for w in FREQUENCIES], -1
     )
-    grid = np.zeros(terms.shape[:2])
-    if (atoms := layer.weights.atoms) is not None:
-        step = np.diff(np.sort(atoms[0])).min() * np.maximum(np.abs(terms).max(axis=-1), 1e-100)
-        revival = phi(2 * np.pi / step[..., None] * terms).prod(axis=-1)
-        grid = step * np.abs(revival) * np.exp(-2 * (np.pi / step) ** 2 * bias)
-    return np.concatenate([values.real, values.imag, grid[..., None]], axis=-1)
+    return np.concatenate([values.real, values.imag], axis=-1)
 
 
 def inverted_tails(values: Array, p: float) -> Tails:
     """Gil-Pelaez: P(X > t) = 1/2 + (1/pi) int Im(exp(-i w t) phi(w)) / w dw, by midpoints."""
-    real, imaginary, grid = np.split(values, [len(FREQUENCIES), -1], axis=1)
+    real, imaginary = np.split(values, 2, axis=1)
     t = (np.arange(_NODES) + 0.5) * (_REACH / _NODES)
     angles, shares = np.outer(FREQUENCIES, t), 2 / _PERIOD / FREQUENCIES[:, None]
     even, odd = 0.5 - real @ (shares * np.sin(angles)), imaginary @ (shares * np.cos(angles))
     cut_off = float(np.hypot(real[:, -1], imaginary[:, -1]).mean())
     beyond = max(float(even[:, -1].mean()), 0.0)
-    error = cut_off + float(grid.mean()) + 2 * beyond ** (1 / p) * min(1, 1e3 * beyond**0.5)
+    error = cut_off + 2 * beyond ** (1 / p) * min(1, 1e3 * beyond**0.5)
     return Tails(t, even - odd, even + odd, 1e-11 + cut_off / 10, error)
 
 

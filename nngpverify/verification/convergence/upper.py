@@ -18,6 +18,10 @@ from nngpverify.verification.convergence.weighting import Weighting
 
 MOST_AXES = 12
 _MOST_COORDINATES = 48
+SCOPE = (
+    f"The bound of order 1/n needs Gaussian output weights, p <= 2, a rank of at most {MOST_AXES} "
+    f"({_MOST_COORDINATES} over all outputs), and layers wide enough to keep S near K."
+)
 _NULL = 1e-11  # a smaller share of the largest eigenvalue is left to an independent coupling
 _SINGULAR = 0.01  # KL may be infinite unless S is kept above this multiple of K
 _MOST_ENTROPY = 0.5  # beyond it, points drawn around the limit miss too much of the mixture

@@ -88,9 +88,14 @@ def _differences(predicted: Array, drawn: Array, error: Array) -> Plot:
     curves = [
         Curve("entries, with 95% intervals", list(predicted), list(drawn), list(1.96 * error)),
         Curve("the true limit", ends, ends, style="line"),
-        Curve("Gaussian weights", ends, [0.0, 0.0], style="dashed"),
+        Curve("if it were universal", ends, [0.0, 0.0], style="dashed"),
     ]
-    return Plot("K^2, relative to that of Gaussian weights", "predicted difference", "simulated difference", curves)
+    return Plot(
+        "The second layer's kernel, less that of Gaussian first-layer weights",
+        "predicted difference",
+        "simulated difference",
+        curves,
+    )
 
 
 def _last_kernel(layers: Iterator[LayerDraw]) -> tuple[Array]:

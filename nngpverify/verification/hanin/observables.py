@@ -54,7 +54,7 @@ def observables_section(study: Study, observable: Any, layer: int) -> Section:
     curves = [means.curve(drawn, i, unit[i], centre[i]), level("limit", widths, centre[i])]
     spread = variances.curve(drawn, i, unit[i] ** 2)
     slope = Curve("1/n", widths, [spread.y[-1] * widths[-1] / n for n in widths], style="dashed")
-    subject = f"the observable {name}, component {i}"
+    subject = f"the observable {name}" + (f", component {i}" if len(centre) > 1 else "")
     blocks = (
         means.table(
             f"The observable's mean, on rows {', '.join(map(str, rows))}.", names, unit, centre

@@ -20,6 +20,7 @@ from nngpverify.verification.hanin.extrapolation import Approach, estimate, toge
 from nngpverify.verification.hanin.study import Draws, Study, with_later_layers
 
 _FREQUENCIES = (1.0, 2.0)  # in units of 1 / standard deviation
+_SINGLE_PRECISION = 1e-6  # all the error that a constant output has
 _FLAT = 1e-4  # a combination of standardised outputs with less variance is left out
 
 
@@ -39,7 +40,8 @@ def later_layers_section(study: Study) -> Section:
         f"With {' or with '.join(found)} weights after the first layer, the output's "
         f"characteristic function should tend to that of N(0, nngp(x)); {grounds}."
     )
-    blocks = _gaps(f"Distance of the output from N(0, K), on {len(t)} projections", found)
+    labelled = {f"{name} weights after layer 1": one for name, one in found.items()}
+    blocks = _gaps(f"Distance of the output from N(0, K), on {len(t)} projections", labelled)
     return Section("Universality in later layers", summary, verdict, "statistical", blocks)
 
 
@@ -92,6 +94,7 @@ def _towards(draws: Draws, t: Array, kernel: Estimate, factor: Array | float = 1
     # The errors of K's entries move together, so they are not summed over the entries.
     sd = np.sqrt(kernel.value.diagonal())
     error = (kernel.error / np.maximum(np.outer(sd, sd), np.finfo(float).tiny)).max() / np.e
+    error += _SINGLE_PRECISION
     return Approach(draws.map(partial(_characteristic, t)), np.append(real, 0 * real), error)
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from nngpverify.limit.criticality import criticality
+from nngpverify.limit.matrix import gram_matrix
 from nngpverify.model.arrays import Array, input_rows
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.layers import Network, require_network
@@ -73,6 +76,8 @@ def universality(
     sections = [hypotheses_section(net)]
     if not obstacles(net):
         sections += [checks[name](study) for name in chosen]
+        if len(chosen) == len(CLAIMS):
+            sections += _criticality(net, x)
 
     verdict = overall(sections)
     deciding = [section for section in sections if section.verdict == verdict]
@@ -114,6 +119,18 @@ def law_sections(
         study = Study(net, net, x, WIDTHS, DRAWS, seed, executor, lambda label, fraction: None)
         sections.append(first_layer_section(study))
     return sections
+
+
+def _criticality(net: Network, x: Array) -> list[Section]:
+    """Where the depth recursion leads, if every layer after the first repeats one step."""
+    steps = {(layer.activation, layer.weight_var, layer.bias_var) for layer in net.layers[1:]}
+    if len(steps) == 1:
+        ((s, weight_var, bias_var),) = steps
+        start = float(gram_matrix(net.layers[:2], x, only_diagonal=True).max())
+        with suppress(InputError):  # it only informs, and a Python function may lack a derivative
+            found = criticality(s, weight_var=weight_var, bias_var=bias_var, variance=start)
+            return [found.section()]
+    return []
 
 
 def _claims(claims: Any) -> list[str]:

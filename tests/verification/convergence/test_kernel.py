@@ -31,6 +31,18 @@ def test_a_covariance_without_the_earlier_layers_is_refuted(monkeypatch):
     assert nv.convergence(net, [[1.0]], of="identity", **OPTIONS).verdict == "refuted"
 
 
+def test_a_variance_that_is_a_fifth_off_is_not_verified(monkeypatch):
+    from nngpverify.limit.fluctuations import network
+
+    assert nv.convergence(NET, X[:1], [512], of="erf", draws=4000)
+    monkeypatch.setattr(
+        network.Fluctuations, "cov", property(lambda f: f.variance[..., None, None] / 1.2)
+    )
+    report = nv.convergence(NET, X[:1], [512], of="erf", draws=4000)
+    assert report.verdict == "inconclusive"
+    assert "variance is off" in report.summary
+
+
 def test_few_draws_and_narrow_layers_are_inconclusive():
     assert nv.convergence(NET, X, [32, 512], of="relu", draws=100).verdict == "inconclusive"
     assert nv.convergence(NET, X, [2, 4], of="relu", draws=4000).verdict == "inconclusive"

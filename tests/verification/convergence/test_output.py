@@ -86,6 +86,7 @@ def test_a_lower_bound_alone_verifies_nothing():
     assert c.verdict == "inconclusive"
     assert c.upper_rate.value == pytest.approx(-0.5, abs=0.1)
     assert np.isnan(c.predicted).all()
+    assert "p <= 2" in c.summary
 
 
 @pytest.mark.parametrize(
@@ -149,11 +150,19 @@ def test_symmetric_output_weights_change_the_constant(law):
     assert 256 * c.lower[0].value < 1.25  # Gaussian weights give 1.50
 
 
-def test_an_output_on_a_grid_is_not_taken_for_a_smooth_one():
-    net = relu(1, activation="step", weights=["gaussian", "rademacher"])
-    c = nv.convergence(net, UNIT, [64, 256], draws=100)
+@pytest.mark.parametrize(
+    ("net", "x", "step"),
+    [
+        (relu(1, activation="step", weights=["gaussian", "rademacher"]), UNIT, 1),
+        (relu(1, weights="rademacher"), [[1.0, 0.5]], 0.5),
+    ],
+)
+def test_an_output_on_a_grid_is_not_taken_for_a_smooth_one(net, x, step):
+    c = nv.convergence(net, x, [64, 256], draws=100)
     assert c.verdict == "inconclusive"
-    assert c.lower[0].error > (2 / 64 / 12) ** 0.5  # the distance that the grid alone makes
+    assert "on a grid" in c.summary
+    assert c.lower[0].error > step * (2 / 64 / 12) ** 0.5  # the distance that the grid alone makes
+    assert np.isnan(c.predicted).all()
 
 
 def test_unequal_widths_and_any_executor_give_the_same_report():

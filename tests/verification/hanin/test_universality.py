@@ -31,9 +31,11 @@ class SharedScale(Law):
 
 def test_every_claim_holds_and_has_a_plot():
     report = nv.universality(relu(weights=["rademacher", "gaussian", "rademacher"]), X)
-    assert [section.verdict for section in report.sections] == [None] + ["verified"] * len(CLAIMS)
+    hypotheses, *claims, critical = report.sections
+    assert [section.verdict for section in claims] == ["verified"] * len(CLAIMS)
+    assert (hypotheses.data["outside"], critical.data["phase"]) == ([], "critical")
     assert report
-    assert len(report.plot().axes) == 9
+    assert len(report.plot().axes) == 10
     assert json.loads(report.to_json())["settings"]["seed"] == 0
 
 
@@ -64,6 +66,10 @@ def test_non_gaussian_output_biases_destroy_the_gaussian_limit():
     ]
     assert "not Gaussian" in report.sections[0].summary
     assert claim("biases", relu(1), simulated=relu(1, weight_var=3.0)).verdict == "refuted"
+
+
+def test_a_zero_row_has_its_bias_alone():
+    assert claim("biases", relu(1), [[0.0, 0.0]], draws=100).verdict == "verified"
 
 
 def test_a_collective_observable_of_a_users_function():
