@@ -171,6 +171,9 @@ class Prover(Collector):
             case sympy.sin() | sympy.cos() if z.has(*_INVERSE_TRIGONOMETRIC):
                 if (expanded := sympy.expand_trig(call.func(sympy.expand(z)))) != call:
                     return self.form(expanded)
+            case sympy.sin() | sympy.cos() if phase := _phase(z):
+                same, turned = call.func(z - phase), call.func(z - phase + sympy.pi / 2)
+                return self.form(same * sympy.cos(phase) + turned * sympy.sin(phase))
             case sympy.sin() | sympy.cos() | sympy.sinh() | sympy.cosh():
                 return self.form(call.rewrite(sympy.exp, deep=False))
             case sympy.erf() | sympy.erfc():
@@ -238,3 +241,9 @@ class Prover(Collector):
             return False
         first = min(form, key=lambda monomial: str(self.term(monomial, self.field.one)))
         return bool(form[first].numerator.leading_coefficient() < 0)
+
+
+def _phase(angle: sympy.Expr) -> sympy.Expr:
+    """The multiple of pi/12 in a sum, whose sine and cosine are square roots; otherwise 0."""
+    terms = angle.args if angle.is_Add else ()
+    return sympy.Add(*(term for term in terms if (12 * term / sympy.pi).is_Integer))

@@ -17,6 +17,7 @@ theta = acos(rho)
         2 * asin(sqrt((1 - rho) / 2)) - theta,
         atan2(sqrt(var1 * var2 - cov**2), cov) - theta,
         Max(rho, -1) - rho,
+        2 * sin(cov + sympy.pi / 6) - sqrt(3) * sin(cov) - cos(cov),
         Piecewise((1, rho > 1), (0, cov**2 < var1 * var2), (2, True)),
     ],
 )

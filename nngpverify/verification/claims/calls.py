@@ -9,14 +9,15 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import InputError, quoted
+from nngpverify.model.points import NAMES
 
 Result = TypeVar("Result")
 
@@ -88,6 +89,19 @@ def require_signature(function: Any, *names: str) -> None:
         raise InputError(f"{name_of(function)} must be {wanted}: {error}.") from None
     except ValueError:  # compiled functions may have no signature to read
         pass
+
+
+def by_name(function: Any, parameters: tuple[str, ...]) -> Callable[..., Any]:
+    """`function` of (var1, var2, cov, *parameters). Those it has names for are passed by name."""
+    with suppress(TypeError, ValueError):
+        signature = inspect.signature(function)
+        signature.bind(*NAMES, **dict.fromkeys(parameters))
+        if parameters and signature.parameters.keys() >= set(parameters):
+            return lambda *given: function(
+                *given[:3], **dict(zip(parameters, given[3:], strict=True))
+            )
+    require_signature(function, *NAMES, *parameters)
+    return cast(Callable[..., Any], function)
 
 
 def name_of(function: Any) -> str:
@@ -173,8 +187,11 @@ class Code:
     def _call(self, points: Array, parameters: tuple[float, ...]) -> Any:
         if not self._takes_arrays:
             found = (self.function(*map(self._wrap, point), *parameters) for point in points.T)
-            return np.array([numbers(value).reshape(()) for value in found])
-        values = numbers(self.function(*map(self._wrap, points), *parameters))
-        if values.shape != points[0].shape:
-            raise TypeError(f"it returned shape {values.shape} for {points.shape[1]} points")
-        return values
+            return np.concatenate([_flat(numbers(value), 1) for value in found])
+        return _flat(numbers(self.function(*map(self._wrap, points), *parameters)), len(points[0]))
+
+
+def _flat(values: Any, count: int) -> Any:
+    if values.size != count:
+        raise TypeError(f"it returned shape {values.shape} for {count} point{'s' * (count > 1)}")
+    return values.ravel()

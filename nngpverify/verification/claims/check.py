@@ -10,7 +10,6 @@ from nngpverify.kernel.kernel import derive
 from nngpverify.model.activation import ActivationLike
 from nngpverify.model.definition import exact_number
 from nngpverify.model.errors import InputError, quoted
-from nngpverify.model.points import NAMES
 from nngpverify.report.data import Formula, Section
 from nngpverify.report.report import Report
 from nngpverify.symbolic.derivation import latex
@@ -18,7 +17,7 @@ from nngpverify.verification.claims import calls, phrases
 from nngpverify.verification.claims.code import judge_code
 from nngpverify.verification.claims.formula import judge_formula
 from nngpverify.verification.claims.question import Finding, Question
-from nngpverify.verification.claims.reading import POSITIVE, Vocabulary
+from nngpverify.verification.claims.reading import Vocabulary
 from nngpverify.verification.claims.samples import grid, in_domain
 
 _LONGEST_SHOWN = 400
@@ -49,7 +48,7 @@ def check(
     """
     kernel = derive(activation, assume=assume)
     vocabulary = Vocabulary(kernel.activation.symbols, symbols)
-    if not (factor := exact_number(scale)):
+    if not (factor := _factor(scale)):
         raise InputError("scale is 0, which leaves nothing to check. Give the claim's factor.")
     kernel = kernel.diff(*vocabulary.variables(diff))
     question = Question(kernel, factor, vocabulary.condition(where))
@@ -59,8 +58,8 @@ def check(
     shown = [] if kernel.expr.has(sympy.Integral) else [_formula(f"{kernel.name}:", kernel.expr)]
 
     if callable(claim) and not isinstance(claim, sympy.Basic):
-        calls.require_signature(claim, *NAMES, *kernel.parameters)
-        code = calls.Code(claim, calls.Clock(timeout), _dtype(dtype))
+        function = calls.by_name(claim, kernel.parameters)
+        code = calls.Code(function, calls.Clock(timeout), _dtype(dtype))
         options |= {"strict": True} if strict else {}
         options |= {"dtype": "float32"} if code.dtype == np.float32 else {}
         tolerance = None if rtol is None else calls.positive_number("rtol", rtol)
@@ -73,7 +72,7 @@ def check(
         finding, label = Finding("verified", "symbolic", summary, [], proved=True), repr(str(claim))
     else:
         formula = vocabulary.formula(claim)
-        shown.insert(0, _formula("The claim, as it was read:", formula.xreplace(POSITIVE)))
+        shown.insert(0, _formula("The claim, as it was read:", vocabulary.as_written(claim)))
         finding, label = judge_formula(question, formula), repr(str(claim))
 
     shown = [formula for formula in shown if len(formula.text) <= _LONGEST_SHOWN]
@@ -90,6 +89,12 @@ def check(
         settings={"activation": kernel.activation.name, **options, **finding.settings},
         command=f"nv.check({', '.join(arguments)})",
     )
+
+
+def _factor(scale: Any) -> sympy.Expr:
+    """A float such as 2*math.pi or 1/3 stands for the constant that it rounds."""
+    known = phrases.recognised(scale, 4e-16) if isinstance(scale, float) else None
+    return known or exact_number(scale)
 
 
 def _formula(caption: str, expr: sympy.Expr) -> Formula:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -13,24 +12,16 @@ from nngpverify.highprec.quadrature import integrate
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import InputError
 from nngpverify.model.points import exact_point
-from nngpverify.report.data import Curve, Plot, Section, Table
 from nngpverify.verification.claims import phrases
+from nngpverify.verification.claims.accuracy import accuracy_section, lost_digits, place
 from nngpverify.verification.claims.calls import Code, OutOfTimeError
 from nngpverify.verification.claims.explanations import Suspect, what_it_is
+from nngpverify.verification.claims.floats import FORMATS, float_samples, reach
 from nngpverify.verification.claims.phrases import short
 from nngpverify.verification.claims.question import Finding, Question
-from nngpverify.verification.claims.regions import Mask, correlations, guard, where_it_holds
-from nngpverify.verification.claims.samples import grid, in_domain
-from nngpverify.verification.claims.trial import (
-    BACKWARD_ULPS,
-    FORMATS,
-    Trial,
-    float_samples,
-    reach,
-)
-
-_LOST = 1000  # ULP; fewer are not worth a sentence
-_REFINED = 2  # points in each region, where precise values are slow
+from nngpverify.verification.claims.regions import Mask, guard, where_it_holds
+from nngpverify.verification.claims.samples import grid, in_domain, unsampled
+from nngpverify.verification.claims.trial import Trial
 
 
 def judge_code(question: Question, code: Code, rtol: float | None, strict: bool) -> Finding:
@@ -40,6 +31,8 @@ def judge_code(question: Question, code: Code, rtol: float | None, strict: bool)
         return Finding("inconclusive", "high-precision", str(error), [])
     findings = [_judged(trial, code, strict) for trial in trials]
     worst = min(findings, key=lambda f: ("refuted", "inconclusive", "verified").index(f.verdict))
+    if worst.verdict == "verified":
+        worst = unsampled(question, in_domain(question, grid((), (), 2))) or worst
     largest = 4.0 ** reach(question, code.dtype)
     settings = {
         "called with": code.style,
@@ -47,7 +40,7 @@ def judge_code(question: Question, code: Code, rtol: float | None, strict: bool)
         "rtol": trials[0].rtol,
         "strict": strict,
         "variances": "all" if strict and question.is_elementary else _between(largest),
-        "points": sum(len(trial.samples) for trial in trials),
+        "points": sum(len(trial.samples) + trial.swept for trial in trials),
     }
     if question.kernel.parameters:
         settings["parameters"] = [[phrases.plain(p) for p in t.parameters] for t in trials]
@@ -74,7 +67,7 @@ def _judged(trial: Trial, code: Code, strict: bool) -> Finding:
     question, counted = trial.question, trial.in_reach() | strict
     miss = trial.first_miss(counted)
     inexact = trial.first_inexact() if strict and miss is None else None
-    accuracy = _accuracy(trial, strict)
+    accuracy = accuracy_section(trial, strict)
     if (index := inexact[0] if inexact else miss) is not None:
         summary = f"{_at(trial, index)}."
         if inexact:
@@ -98,9 +91,9 @@ def _judged(trial: Trial, code: Code, strict: bool) -> Finding:
     standard = f"{ULP_STANDARD} ULP times max(1, condition number)" if strict else short(trial.rtol)
     summary = (
         f"The code gives {question.name} to within {standard}, in {trial.dtype.name}, at "
-        f"{counted.sum()} sampled points that include the edges of the domain."
+        f"{counted.sum() + trial.swept:,} sampled points that include the edges of the domain."
     )
-    remarks = list(_lost_digits(trial))
+    remarks = list(lost_digits(trial))
     if (beyond := trial.misses() & ~counted).any():
         remarks.append(
             f"The verdict covers variances of {_between(4.0 ** reach(question, trial.dtype))}; "
@@ -115,7 +108,7 @@ def _at(trial: Trial, index: int) -> str:
     return (
         f"At {phrases.point(trial.question, trial.samples[index])} the code "
         f"{did.replace('returns nan', 'returns NaN')}, and {trial.question.name} is "
-        f"{float(trial.truth[index])}"
+        f"{float(trial.truth[index]) + 0.0}"
     )
 
 
@@ -164,11 +157,18 @@ def _flaws(trial: Trial, suspect: Suspect, counted: Mask) -> Iterator[str]:
             worst = np.median(np.abs(trial.values / trial.truth - 1)[inside & (trial.truth != 0)])
         digits = phrases.matching_digits(math.log10(worst))
         yield f"At ordinary points it matches to {digits} digits."
+        index = int(np.argmax(np.where(counted & np.isfinite(errors), errors, 0)))
+        yield (
+            f"The worst error is {short(errors[index], 2)}, at "
+            f"{phrases.point(trial.question, trial.samples[index])}. For an approximation, state "
+            "its accuracy with rtol= and its range with where=."
+        )
     broken = missed & ~np.isfinite(trial.values)
     if names := [name for name, mask in regions.items() if (broken & mask).any()]:
-        places = "everywhere" if broken[counted].all() else " and ".join(map(_place, names))
+        places = "everywhere" if broken[counted].all() else " and ".join(map(place, names))
         rest = ", and is right elsewhere" if is_right and not (missed & ~broken).any() else ""
-        yield f"It gives NaN, an infinity or an exception {places}{rest}."
+        kinds = dict.fromkeys(_kind(trial, index) for index in np.flatnonzero(broken).tolist())
+        yield f"It gives {' or '.join(kinds)} {places}{rest}."
     var1, var2, cov = trial.points
     diagonal = missed & ~broken & (var1 == var2) & (cov == var1) & regions["near rho = 1"]
     if is_right and diagonal.any() and trial.truth[first := np.argmax(diagonal)]:
@@ -180,52 +180,10 @@ def _flaws(trial: Trial, suspect: Suspect, counted: Mask) -> Iterator[str]:
     yield from guard(suspect, trial.points, trial.values, trial.truth, trial.size)
     yield from where_it_holds(trial.points[:, counted], missed[counted])
     if is_right:
-        yield from _lost_digits(trial)
+        yield from lost_digits(trial)
 
 
-def _lost_digits(trial: Trial) -> Iterator[str]:
-    """Where the error passes the tolerance, but is large beside the value itself."""
-    ulps = np.where(trial.misses() | (trial.truth == 0) | ~trial.in_reach(), 0, trial.ulps())
-    lost = [
-        f"{_place(name)} (up to {short(worst, 2)} ULP)"
-        for name, mask in trial.regions().items()
-        if name != "interior" and (worst := ulps[mask].max(initial=0)) > _LOST
-    ]
-    if lost and trial.question.is_elementary:
-        yield f"Digits are lost {' and '.join(lost)}."
-
-
-def _place(region: str) -> str:
-    return "in the interior" if region == "interior" else f"at {region}".replace("at near", "near")
-
-
-def _accuracy(trial: Trial, strict: bool) -> Section:
-    regions = {name: mask for name, mask in trial.regions().items() if mask.any()}
-    rough = trial.ulps()
-    for mask in regions.values():
-        for index in np.flatnonzero(mask)[np.argsort(-rough[mask], kind="stable")][:_REFINED]:
-            trial.refine(int(index))
-    ulps, errors = trial.ulps(), trial.errors()
-    missed = trial.misses() & (trial.in_reach() | strict)
-    measured = np.isin(np.arange(len(ulps)), list(trial.exact))
-    rows: list[list[Any]] = []
-    for name, mask in regions.items():
-        worst = int(np.argmax(np.where(mask, np.where(measured, ulps, -1), -2)))
-        at = tuple(trial.points[:, worst].tolist())
-        rows.append(
-            [name, int(mask.sum()), int(missed[mask].sum()), errors[mask].max(), ulps[worst], at]
-        )
-    size = "its size at those variances" if trial.kernel.variables else "sqrt(T_11 T_22)"
-    table = Table("", ["region", "points", "failed", "worst error", "worst ULP", "at"], rows)
-    shown = ~trial.regions()["extreme scale"] & ~trial.regions()["zero variance"]
-    rho = correlations(trial.points)[shown].tolist()
-    curves = [Curve("code", rho, np.maximum(ulps[shown], 0.01).tolist())]
-    curves.append(Curve(f"{ULP_STANDARD} ULP", [-1, 1], [ULP_STANDARD] * 2, style="dashed"))
-    plot = Plot("Error against correlation", "rho", "ULP (at least 0.01)", curves, log_y=True)
-    summary = (
-        f"A point fails if its error, relative to {size}, is over {short(trial.rtol)} and more "
-        f"than a change of {BACKWARD_ULPS} ULP in the inputs explains. ULP are those of the true "
-        f"value in {trial.dtype.name}."
-    )
-    data = {"worst_ulp": {row[0]: row[4] for row in rows}}
-    return Section("Floating-point accuracy", summary, blocks=[table, plot], data=data)
+def _kind(trial: Trial, index: int) -> str:
+    if trial.raised[index]:
+        return "an exception"
+    return "NaN" if math.isnan(trial.values[index]) else "an infinity"

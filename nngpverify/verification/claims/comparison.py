@@ -17,6 +17,7 @@ from nngpverify.model.points import exact_point
 from nngpverify.symbolic.edges import INFINITE, closed_form
 from nngpverify.symbolic.identity import Interior
 from nngpverify.symbolic.special import Phi2
+from nngpverify.verification.claims.branches import on_own_branch
 from nngpverify.verification.claims.question import Question, Sample
 from nngpverify.verification.claims.reading import NONNEGATIVE, POSITIVE
 from nngpverify.verification.claims.values import (
@@ -88,7 +89,7 @@ class Judge:
         with precision(_bits(digits, sample)):
             try:
                 truth, is_rigorous = self._integral(sample, digits)
-                claimed = ball_at(self.claim, self.question.values(sample))
+                claimed = self._claimed(sample)
             except (AccuracyError, UndecidedError):
                 return Comparison(sample, "undecided")
             except UndefinedError:
@@ -106,9 +107,16 @@ class Judge:
         found = self.by_definition(wrong.sample, min(digits, MAX_DIGITS))
         return found if found.is_wrong else None
 
+    def _claimed(self, sample: Sample) -> arb:
+        return ball_at(self._branch(sample), self.question.values(sample))
+
+    def _branch(self, sample: Sample) -> sympy.Expr:
+        values = self.question.values(sample)
+        return self.claim if sample.determinant else on_own_branch(self.claim, values)
+
     def _by_closed_form(self, sample: Sample) -> Comparison:
         try:
-            claimed = ball_at(self.claim, self.question.values(sample))
+            claimed = self._claimed(sample)
         except UndefinedError:
             return Comparison(sample, self._without_value(sample))
         found = self._settled(sample, claimed, self._closed_form(sample), self.digits)
@@ -131,12 +139,16 @@ class Judge:
         gap = claimed - truth
         if not gap.contains(0):
             return Comparison(sample, "differs", claimed, truth, gap)
-        is_narrow = gap.rad() < (abs(truth) + 1) * arb(10) ** (5 - digits)
+        is_narrow = gap.rad() < (abs(truth) + 1) * arb(10) ** -min(digits - 5, QUADRATURE_DIGITS)
         return Comparison(sample, "agrees" if is_narrow else "undecided", claimed, truth, gap)
 
     def _without_value(self, sample: Sample) -> Literal["limit", "undefined", "undecided"]:
-        """On an edge, the formula is its limit from the checked points beside it."""
+        """A formula may read 0/0 on an edge, if its branch there is right beside the edge."""
         var1, var2, cov, parameters = sample
+        try:
+            branch = self._branch(sample)
+        except (UndefinedError, UndecidedError):
+            return "undefined"
         if sample.determinant:
             return "undefined"
         if var1 * var2:
@@ -145,9 +157,12 @@ class Judge:
             first, second = var1 or _NUDGE, var2 or _NUDGE
             edge = sympy.sqrt(first * second)
             beside = [(first, second, edge * side) for side in (0, 1, -1, _NUDGE, -_NUDGE)]
-        return (
-            "limit" if self.question.within(Sample(*p, parameters) for p in beside) else "undecided"
+        if not (near := self.question.within(Sample(*p, parameters) for p in beside)):
+            return "undecided"
+        is_reached = (
+            branch == self.claim or not Judge(self.question, branch).compare(near[0]).is_wrong
         )
+        return "limit" if is_reached else "undefined"
 
     def _closed_form(self, sample: Sample) -> arb:
         form = closed_form(self.question.kernel.expectation)

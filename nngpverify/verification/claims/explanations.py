@@ -25,6 +25,7 @@ from nngpverify.verification.claims.question import Question, Sample
 
 _PROBES = 12
 _LEAST_PROBES = 5  # well over the number of constants that any hypothesis fits
+_LEAKY = [f"leaky_relu(x, {slope})" for slope in (0.1, 0.2, 0.25, 0.3)]  # libraries' defaults
 _NEARLY_ONE = 0.01  # a factor this close to 1 is a rounded constant
 
 
@@ -96,10 +97,10 @@ def what_it_is(suspect: Suspect) -> list[str]:
         return []
     accounts = (_multiple, _other_arguments, _relatives, _scaled_input, _power_law, _affine)
     with np.errstate(all="ignore"), suppress(InputError):
-        if suspect.is_right_at_probes:
+        if suspect.is_right_at_probes or not (suspect.claimed.any() and suspect.expected.any()):
             return []
         for account in accounts:
-            with suppress(InputError):  # the account needs the kernel where it does not exist
+            with suppress(ValueError):  # a kernel does not exist there, or a fit breaks down
                 if found := list(account(suspect)):
                     return found
     return []
@@ -197,7 +198,7 @@ def _derivatives(suspect: Suspect) -> Iterator[tuple[str, Array]]:
 
 def _catalogue(suspect: Suspect) -> Iterator[tuple[str, Array]]:
     """Two cheap integrals decide whether an activation's kernel is worth deriving."""
-    for name in CATALOGUE:
+    for name in (*CATALOGUE, *_LEAKY):
         other = Kernel(as_activation(name), suspect.kernel.variables)
         with suppress(InputError):
             points = (exact_point(*column) for column in suspect.probes.T[:2])

@@ -14,13 +14,14 @@ from nngpverify.model.errors import InputError
 from nngpverify.model.estimate import Estimate
 from nngpverify.report.data import Block, Curve, Evidence, Plot, Section, Table
 from nngpverify.verification.claims import phrases
+from nngpverify.verification.claims.branches import branches, unreached
 from nngpverify.verification.claims.comparison import Comparison, Judge
 from nngpverify.verification.claims.explanations import Suspect, what_it_is
 from nngpverify.verification.claims.proof import proves
 from nngpverify.verification.claims.question import Finding, Question, Sample
 from nngpverify.verification.claims.regions import guard, where_it_holds
-from nngpverify.verification.claims.samples import grid, in_domain
-from nngpverify.verification.claims.thresholds import beside_thresholds, switches, unreached_branch
+from nngpverify.verification.claims.samples import at, grid, in_domain, unsampled
+from nngpverify.verification.claims.thresholds import beside_thresholds, switches
 from nngpverify.verification.claims.values import (
     UndecidedError,
     UndefinedError,
@@ -34,12 +35,14 @@ _WITNESS_DIGITS = 30
 _DEEP_DIGITS = 120
 _MOST_TYPED_DIGITS = 20
 _TOLERANCE = 1e-11  # of an explanation, which is tried in float64
+_HUGE = [sympy.Integer(4) ** n for n in (500, -500, 1700, -1700)]  # past any constant
+_FAR = [pair for size in _HUGE for pair in ((size, size), (size, 1), (1, size))]
 _GROUNDS: dict[str, tuple[Evidence, str]] = {
     "enclosure": ("enclosure", "The integral's rigorous enclosure excludes the formula's value."),
     "estimate": ("high-precision", "The integral has an estimated error, but no rigorous bound."),
     "closed form": ("symbolic", "An enclosure of its difference from the closed form excludes 0."),
 }
-_EDGES = "Where it has no value on an edge of the domain, such as 0/0, it is read as its limit."
+_EDGES = "On an edge where it reads 0/0, as rho does at zero variance, it is taken to say nothing."
 
 
 def judge_formula(question: Question, claim: sympy.Expr) -> Finding:
@@ -58,24 +61,29 @@ def judge_formula(question: Question, claim: sympy.Expr) -> Finding:
         return _refuted(judge, tried)
     inside = [s for s in samples if s.determinant and s.cov]
     starts = [next((s for s in inside if s.cov * side > 0), samples[0]) for side in (1, -1)]
+    starts += [at(*edge, 0)._replace(parameters=starts[0].parameters) for edge in ((0, 1), (1, 0))]
     beside = beside_thresholds(question, [*switches(claim), *switches(question.where)], starts)
     for comparison in _harder(judge, question.within(beside), inside or samples):
         tried.append(comparison)
         if comparison.is_wrong:
             return _refuted(judge, tried)
     everywhere = [*samples, *filter(question.exists, beside)]
-    if (branch := unreached_branch(question, claim, everywhere)) is not None:
+    if (branch := unreached(question, [*branches(claim)], everywhere)) is not None:
         summary = (
             f"The formula agrees with {question.name} at every sampled point, but none of them "
             f"takes its branch for {branch}. Remove the branch, or check it apart with where=."
         )
         return Finding("inconclusive", "high-precision", summary, [])
-    return _sampled(judge, tried)
+    return unsampled(question, [c.sample for c in tried]) or _sampled(judge, tried)
 
 
 def _harder(judge: Judge, beside: list[Sample], ordinary: list[Sample]) -> Iterator[Comparison]:
-    """The formula's own thresholds, then a second witness or more digits at ordinary points."""
+    """The formula's own thresholds, the farthest scales, then a second witness or more digits."""
     yield from map(judge.compare, beside)
+    if judge.is_cheap:
+        far = [at(a, b, rho) for a, b in _FAR for rho in (sympy.S.Half, -sympy.S.Half)]
+        far = judge.question.within(s._replace(parameters=ordinary[0].parameters) for s in far)
+        yield from (found for found in map(judge.compare, far) if found.outcome != "undecided")
     if judge.question.kernel.is_closed_form:
         yield from _witnessed(judge, ordinary)
     elif (deep := judge.by_definition(ordinary[0], _DEEP_DIGITS)).is_wrong:
@@ -134,16 +142,16 @@ def _refuted(judge: Judge, tried: list[Comparison]) -> Finding:
     wrong = sorted((c for c in tried if c.is_wrong), key=lambda c: c.sample.complexity())
     candidates = [*wrong[:3], max(wrong, key=lambda comparison: comparison.log10_error)]
     found = next(filter(None, map(judge.confirmed, candidates)), wrong[0])
-    at = phrases.point(question, found.sample)
+    place = phrases.point(question, found.sample)
     is_derived = found.source == "closed form" and found.outcome == "differs"
     if is_derived and not question.kernel.certificate.proved:
-        summary = f"At {at} the formula differs from a closed form that could not be confirmed."
+        summary = f"At {place} the formula differs from a closed form that could not be confirmed."
         return Finding("inconclusive", "high-precision", summary, [])
     truth = "" if found.truth is None else f", and {question.name} is {_shown(found.truth)}"
     if found.claimed is None or found.gap is None:
-        summary = f"At {at} the formula has no real value{truth}."
+        summary = f"At {place} the formula has no real value{truth}."
     else:
-        summary = f"At {at} the formula gives {_shown(found.claimed)}{truth}"
+        summary = f"At {place} the formula gives {_shown(found.claimed)}{truth}"
         summary += f": it is off by {_shown(found.gap, 3)}." if found.gap.is_finite() else "."
     evidence, grounds = _GROUNDS[found.source]
     balls = {"claimed": found.claimed, "true": found.truth, "difference": found.gap}

@@ -2,7 +2,7 @@
 
 The domain is cut into cells: the inside, rho = +-1, and each way for a variance to be zero. Inside,
 the formula must be real and continuous, and identical to the certified closed form. On an edge it
-must have the right value, or else none: there a formula that reads 0/0 stands for its limit.
+must have the right value, or else read 0/0 on the branch that it takes inside.
 """
 
 import math
@@ -15,6 +15,7 @@ from nngpverify.model.symbols import cov, var1, var2
 from nngpverify.symbolic.domain import covariance_domain
 from nngpverify.symbolic.edges import closed_form
 from nngpverify.symbolic.identity import Interior
+from nngpverify.verification.claims.branches import ZERO_VARIANCE, on_own_branch
 from nngpverify.verification.claims.question import Question, solved
 from nngpverify.verification.claims.reading import POSITIVE, VAR1, VAR2
 from nngpverify.verification.claims.values import (
@@ -25,11 +26,6 @@ from nngpverify.verification.claims.values import (
 )
 
 _ZERO = sympy.S.Zero
-_ZERO_VARIANCE = (
-    {VAR1: _ZERO, VAR2: var2, cov: _ZERO},
-    {VAR1: var1, VAR2: _ZERO, cov: _ZERO},
-    {VAR1: _ZERO, VAR2: _ZERO, cov: _ZERO},
-)
 
 
 def proves(question: Question, claim: sympy.Expr) -> bool:
@@ -75,7 +71,7 @@ class _Case:
                     return False
         return all(
             self._on_edge(cell, self.question.scale * edge, may_be_limit=reached)
-            for zeros, edge in zip(_ZERO_VARIANCE, edges, strict=True)
+            for zeros, edge in zip(ZERO_VARIANCE, edges, strict=True)
             for cell in self._restricted(zeros)
         )
 
@@ -105,24 +101,38 @@ class _Case:
     def _on_edge(self, cell: Values, truth: sympy.Expr, may_be_limit: bool) -> bool:
         if self._excludes(cell):
             return True
-        try:
-            substituted(self.claim, cell)
-        except UndefinedError:
-            return may_be_limit
-        return self._equal(cell, truth)
+        branch = on_own_branch(self.claim, cell)
+        if _has_no_value(branch, cell):
+            return may_be_limit and branch == self.claim
+        return self._equal(cell, truth, claim=branch)
 
     def _excludes(self, cell: Values, side: int = 0) -> bool:
         return self._interior(cell, side).excludes(self._case_in(cell))
 
-    def _equal(self, cell: Values, truth: sympy.Expr, side: int = 0) -> bool:
+    def _equal(
+        self, cell: Values, truth: sympy.Expr, side: int = 0, claim: sympy.Expr = None
+    ) -> bool:
         truth = substituted(truth, {var1: cell[VAR1], var2: cell[VAR2], **cell})
-        claim, interior = substituted(self.claim, cell), self._interior(cell, side)
+        claim = substituted(self.claim if claim is None else claim, cell)
+        interior = self._interior(cell, side)
         return interior.is_continuous(claim) and interior.is_zero(claim - truth)
 
     def _interior(self, cell: Values, side: int) -> Interior:
         """A variance that the cell fixes is gone from the formulas, but still bounds cov."""
         variances = {var1: cell[VAR1], var2: cell[VAR2]}
         return Interior({v: value.xreplace(self.sweep) for v, value in variances.items()}, side)
+
+
+def _has_no_value(expr: sympy.Basic, cell: Values) -> bool:
+    try:
+        substituted(expr, cell)
+    except UndefinedError:
+        return True
+    except UndecidedError:  # a branch has none: so has the whole, if no test can choose another
+        if not all(_has_no_value(test.lhs - test.rhs, cell) for test in expr.atoms(sympy.Rel)):
+            raise
+        return True
+    return False
 
 
 def _may_jump(expr: sympy.Expr) -> bool:

@@ -17,6 +17,8 @@ from nngpverify.symbolic.special import Phi, Phi2
 from nngpverify.verification.claims.reading import COV, VAR1, VAR2
 from nngpverify.verification.claims.values import Values, holds_at, precision
 
+Parameters = tuple[sympy.Expr, ...]
+
 _MOST_CASES = 16
 
 
@@ -26,7 +28,7 @@ class Sample(NamedTuple):
     var1: sympy.Expr
     var2: sympy.Expr
     cov: sympy.Expr
-    parameters: tuple[sympy.Expr, ...] = ()
+    parameters: Parameters = ()
 
     @property
     def rho(self) -> sympy.Expr:
@@ -41,7 +43,7 @@ class Sample(NamedTuple):
         numbers = (self.var1, self.var2, self.cov, *self.parameters)
         bits = sum(n.p.bit_length() + n.q.bit_length() if n.is_Rational else 200 for n in numbers)
         edge = 4 * (self.var1 * self.var2 == 0) + 2 * (self.determinant == 0)
-        return bits + edge, bool(self.cov.is_negative), bool((self.var1 - self.var2).is_positive)
+        return bits + edge, _sign(self.cov) == -1, _sign(self.var1 - self.var2) == 1
 
 
 @dataclass(frozen=True)
@@ -70,17 +72,17 @@ class Question:
     def cases(self) -> list[Boolean]:
         """Conjunctions whose union is `where`."""
         if len(self.where.atoms(sympy.Rel)) > _MOST_CASES:
-            return [self.where]
+            return [sympy.to_nnf(self.where, simplify=False)]
         return sorted(sympy.Or.make_args(sympy.to_dnf(self.where)), key=str)
 
     def values(self, sample: Sample) -> Values:
         return dict(zip(self.symbols, (*sample[:3], *sample.parameters), strict=True))
 
-    def bound(self, parameters: tuple[sympy.Expr, ...]) -> Kernel | None:
+    def bound(self, parameters: Parameters) -> Kernel | None:
         """The kernel at these values of the parameters, or None if it has none there."""
         return _bound(self.kernel, parameters)
 
-    def truth(self, parameters: tuple[sympy.Expr, ...], *points: Any) -> Array:
+    def truth(self, parameters: Parameters, *points: Any) -> Array:
         """Float64 values of what the claim should be."""
         kernel = self.bound(parameters)
         assert kernel is not None
@@ -99,7 +101,7 @@ class Question:
 
     def exists(self, sample: Sample) -> bool:
         """Whether the point is a covariance at which the expectation converges."""
-        if not all(n.is_nonnegative for n in (sample.var1, sample.var2, sample.determinant)):
+        if not all(_sign(n) in (0, 1) for n in (sample.var1, sample.var2, sample.determinant)):
             return False
         if (kernel := self.bound(sample.parameters)) is None:
             return False
@@ -142,8 +144,13 @@ def solved(condition: Boolean, unknowns: Iterable[sympy.Symbol]) -> dict[sympy.S
     return forced
 
 
+def _sign(number: sympy.Expr) -> Any:
+    """SymPy's own deductions take far longer than a look at the numerator."""
+    return (number.p > 0) - (number.p < 0) if number.is_Rational else sympy.sign(number)
+
+
 @lru_cache(maxsize=256)
-def _bound(kernel: Kernel, parameters: tuple[sympy.Expr, ...]) -> Kernel | None:
+def _bound(kernel: Kernel, parameters: Parameters) -> Kernel | None:
     if not parameters:
         return kernel
     try:

@@ -1,6 +1,7 @@
 """A user's claim and `where` as expressions in the kernel's arguments."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import sympy
@@ -30,7 +31,11 @@ class Vocabulary:
             raise InputError(f"symbols must be a mapping such as {{'q': 'var1'}}: {quoted(own)}.")
         if taken := {"e", "E", "pi", "Pi"} & set(own or ()):
             raise InputError(f"{min(taken)} is a constant in formulas. Rename that symbol.")
-        self.names |= {str(name): self.formula(meaning) for name, meaning in (own or {}).items()}
+        meanings = {}
+        for name, meaning in (own or {}).items():  # one may use those before it, and may swap ours
+            meanings[str(name)] = self.formula(meaning)
+            self.names.setdefault(str(name), meanings[str(name)])
+        self.names |= meanings
 
     def lookup(self, name: str) -> sympy.Expr:
         if name not in self.names:
@@ -49,6 +54,12 @@ class Vocabulary:
             raise InputError(f"Give the body of {quoted(given)}, with symbols= for its names.")
         return checked_size(self._renamed(_standard(given)))
 
+    def as_written(self, given: Any) -> sympy.Expr:
+        """The formula with its names kept, to show how it was read."""
+        if not isinstance(given, str):
+            return self.formula(given).xreplace(POSITIVE)
+        return parse_formula(given, partial(sympy.Symbol, real=True))
+
     def condition(self, given: Any) -> Boolean:
         if given is None:
             return sympy.true
@@ -66,6 +77,11 @@ class Vocabulary:
         """The arguments to differentiate in, under their standard names."""
         given = diff if isinstance(diff, tuple | list) else () if diff is None else (diff,)
         meanings = [self.names.get(str(name)) for name in given]
+        if RHO in meanings:
+            raise InputError(
+                "diff takes var1, var2 or cov. dT/drho is sqrt(var1*var2) dT/dcov: divide the "
+                "claim by that factor, and give diff='cov'."
+            )
         return [
             str(m if m in (VAR1, VAR2, COV) else n) for n, m in zip(given, meanings, strict=True)
         ]

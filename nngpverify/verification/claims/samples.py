@@ -10,7 +10,8 @@ import sympy
 from sympy import Rational
 
 from nngpverify.model.errors import InputError
-from nngpverify.verification.claims.question import Question, Sample, solved
+from nngpverify.verification.claims.branches import unreached
+from nngpverify.verification.claims.question import Finding, Question, Sample, solved
 from nngpverify.verification.claims.reading import COV, POSITIVE, VAR1, VAR2
 from nngpverify.verification.claims.thresholds import beside_thresholds, switches
 from nngpverify.verification.claims.values import UndecidedError, UndefinedError, substituted
@@ -18,6 +19,7 @@ from nngpverify.verification.claims.values import UndecidedError, UndefinedError
 _HALF, _ZERO = Rational(1, 2), sympy.S.Zero
 _VARIANCES = [(1, 1), (2, 2), (1, 4), (4, 1), (3, 3), (Rational(1, 4), Rational(1, 4)), (2, 8)]
 _FEW_CORRELATIONS = [_ZERO, _HALF, -_HALF, sympy.S.One, -sympy.S.One]
+_EQUATIONS = "Write an equation with one argument alone on its left, as in 'var2 == var1^2'."
 _PARAMETERS = [Rational(n, 4) for n in (2, 8, -6, 1, -1, 0, 4, -4, 13)]
 
 
@@ -70,10 +72,17 @@ def in_domain(question: Question, points: list[Sample], settings: int = 5) -> li
     if not found:
         raise InputError(
             "No point was found at which `where` holds and the kernel exists. The domain is "
-            "var1 >= 0, var2 >= 0 and |cov| <= sqrt(var1*var2). Write an equation with one "
-            "argument alone on its left, as in 'var2 == var1^2'."
+            f"var1 >= 0, var2 >= 0 and |cov| <= sqrt(var1*var2). {_EQUATIONS}"
         )
     return found
+
+
+def unsampled(question: Question, samples: list[Sample]) -> Finding | None:
+    """Agreement in one part of `where` says nothing of another."""
+    if len(question.cases) == 1 or (case := unreached(question, question.cases, samples)) is None:
+        return None
+    summary = f"It agrees at every sampled point, but none was found where {case}. {_EQUATIONS}"
+    return Finding("inconclusive", "high-precision", summary, [])
 
 
 def _parameter_values(question: Question) -> Iterator[tuple[sympy.Expr, ...]]:

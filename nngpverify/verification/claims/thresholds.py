@@ -12,17 +12,14 @@ from typing import Any
 
 import sympy
 from flint import arb, fmpq
-from sympy.logic.boolalg import Boolean
 
-from nngpverify.symbolic.identity import Interior
 from nngpverify.verification.claims.question import Question, Sample
-from nngpverify.verification.claims.reading import COV, POSITIVE, VAR1, VAR2
+from nngpverify.verification.claims.reading import COV, VAR1, VAR2
 from nngpverify.verification.claims.values import (
     RANGES,
     UndecidedError,
     UndefinedError,
     Walk,
-    holds_at,
     precision,
     substituted,
 )
@@ -90,30 +87,6 @@ def beside_thresholds(
                 found |= dict.fromkeys(starts)
             starts = sorted(starts, key=lambda s: not s.determinant)[:_MOST_STARTS]
     return list(found)
-
-
-def unreached_branch(
-    question: Question, claim: sympy.Expr, samples: list[Sample]
-) -> Boolean | None:
-    """The condition of a branch that no sample takes, and that is not shown to be impossible."""
-    with precision(2 * _BISECTIONS):
-        for taken in dict.fromkeys(_branches(claim)):
-            is_reached = any(holds_at(taken, question.values(sample)) for sample in samples)
-            if not (is_reached or Interior().excludes(taken.xreplace(POSITIVE))):
-                return taken
-    return None
-
-
-def _branches(claim: sympy.Expr) -> Iterator[Boolean]:
-    for node in sympy.preorder_traversal(claim):
-        if isinstance(node, sympy.Piecewise):
-            tests = [test for _, test in node.args]
-            yield from (sympy.And(t, *map(sympy.Not, tests[:i])) for i, t in enumerate(tests))
-        elif isinstance(node, sympy.Max | sympy.Min):
-            beats = sympy.Gt if isinstance(node, sympy.Max) else sympy.Lt
-            yield from (sympy.And(*(beats(a, b) for b in node.args if b != a)) for a in node.args)
-        elif isinstance(node, sympy.Abs | sympy.sign):
-            yield from (sympy.Gt(node.args[0], 0), sympy.Lt(node.args[0], 0))
 
 
 def _combined(samples: list[Sample]) -> Iterator[Sample]:

@@ -20,6 +20,7 @@ from nngpverify.model.estimate import Estimate
 Values = Mapping[sympy.Symbol, sympy.Expr]
 
 _LARGEST_EXACT_EXPONENT = 10_000
+_LARGEST_IN_A_TOWER = 4
 # The ends of a function's real domain, and whether they belong to it.
 RANGES = {
     "sqrt": (0, None, True),
@@ -72,6 +73,8 @@ def substituted(expr: sympy.Basic, values: Values) -> sympy.Basic:
         result = sympy.S(expr.xreplace(values))
     except (TypeError, ValueError):  # its refusals to compare NaN and complex numbers
         raise (UndecidedError if expr.has(sympy.Piecewise) else UndefinedError) from None
+    except AttributeError:  # how its cache passes on a comparison that it cannot decide
+        raise UndecidedError from None
     if result.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.I, sympy.AccumBounds):
         raise UndecidedError if result.has(sympy.Piecewise) else UndefinedError
     return result
@@ -86,7 +89,9 @@ def _decided(expr: sympy.Basic, values: Values) -> Any:
         may_be_huge = any(e.free_symbols for e in exponents) and (
             expr.has(sympy.log) or any(p.exp.free_symbols for p in expr.atoms(sympy.Pow))
         )
-        if may_be_huge and any(abs(v) > _LARGEST_EXACT_EXPONENT for v in values.values()):
+        is_tower = any(p.exp.has(sympy.Pow) for p in expr.atoms(sympy.Pow) if p.exp.free_symbols)
+        largest = _LARGEST_IN_A_TOWER if is_tower else _LARGEST_EXACT_EXPONENT
+        if may_be_huge and any(abs(v) > largest for v in values.values()):
             raise
     return Walk({})(substituted(expr, values))
 

@@ -55,6 +55,8 @@ def test_the_plain_acos_form():
         (lambda *point: 2 * relu(*point), ["It is 2 times the kernel"]),
         (lambda *point: relu(*point) * (1 + 1e-9), ["matches to 9 digits"]),
         (lambda a, b, c: relu(a, b, c) * np.where(a > 1e12, 1.001, 1), ["max(var1, var2) <="]),
+        (lambda a, b, c: 0.0, ["returns 0.0"]),
+        (lambda *point: 0.1 * point[2] + 0.81 * relu(*point), ["of leaky_relu(x, 0.1)"]),
         (lambda a, b, c: None, ["returned None"]),
         (lambda a, b, c: sys.exit(0), ["SystemExit"]),
     ],
@@ -63,6 +65,33 @@ def test_a_fault_is_named(function, words):
     report = nv.check("relu", function)
     assert report.verdict == "refuted"
     assert [phrase for phrase in words if phrase not in report.summary] == []
+
+
+@pytest.mark.parametrize(
+    "is_faulty",
+    [
+        lambda a, b, c: abs(c / np.sqrt(a * b) - 0.305) < 0.001,
+        lambda a, b, c: (a > 1500) & (a < 1600),
+        lambda a, b, c: (a == 0) & (b > 100),
+    ],
+)
+def test_a_narrow_fault_is_found_between_the_samples(is_faulty):
+    report = nv.check("relu", lambda *point: relu(*point) + 1e-6 * is_faulty(*point))
+    with np.errstate(all="ignore"):
+        assert is_faulty(*np.array(report.counterexample))
+
+
+def test_the_sweep_keeps_to_where():
+    def inside_only(var1, var2, cov):
+        return np.where((var1 == var2) & (abs(cov) < var1), cov, np.nan)
+
+    report = nv.check("identity", inside_only, where="var1 == var2 and abs(rho) < 1")
+    assert report
+    assert report.settings["points"] > 10_000
+
+
+def test_parameters_go_by_name_where_the_function_has_their_names():
+    assert nv.check("a*x + b", lambda var1, var2, cov, *, b, a: a * a * cov + b * b)
 
 
 def test_scalar_code_and_its_exceptions():

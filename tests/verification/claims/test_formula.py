@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 import sympy
@@ -22,6 +23,11 @@ DELTA = "sqrt((1 + var1)*(1 + var2) - cov^2)"
         ("relu", RELU.replace("theta", "acos(clip(rho, -1, 1))"), {}),
         ("relu", f"0 if var1*var2 == 0 else {RELU}", {}),
         ("relu", f"(abs(cov)*(pi/2*sign(cov) + asin(abs(rho))) + {ROOT})/(2*pi)", {}),
+        ("relu", f"{RELU}*(var1 > 0)*(var2 > 0)", {}),
+        ("relu", f"{RELU} if abs(rho) <= 1 else 0", {}),
+        ("sqrt(2)*sin(x + pi/4)", "exp(cov - (var1 + var2)/2)", {}),
+        ("step", "(pi - t)/(2*pi)", {"symbols": {"c": "rho", "t": "acos(c)"}}),
+        ("step", "pi - theta", {"scale": 2 * math.pi}),
         ("step", "(pi - theta)/(2*pi)", {}),
         ("step", f"1/4 + atan(cov/{ROOT})/(2*pi)", {}),
         ("step", "asin(cos(theta/2))/pi", {}),
@@ -102,6 +108,12 @@ def test_a_difference_past_any_precision_is_refuted_by_what_does_not_cancel():
         ("relu", "cov*(tan(theta) + pi - theta)/(2*pi)", {}, (1, 1, 0)),
         ("identity", "(cov^2 - 3*cov)/(cov - 3)", {}, None),
         ("relu", f"5 if var1 == 0 else {RELU}", {}, (0, 0, 0)),
+        ("relu", f"{RELU} + (1 if var1 == 0 else 0)", {}, (0, 0, 0)),
+        ("relu", f"{RELU} if var1 > 0 else 1/var1", {}, (0, 0, 0)),
+        ("identity", "cov + (var1 == 0 and 2.1 < var2 < 2.2)", {}, (0, 2.125, 0)),
+        ("identity", "cov + asin(sin(var1/1e100)) - var1/1e100", {}, None),
+        ("relu", "0", {"where": "var1*(var1 - 3.5) == 0"}, None),
+        ("identity", "var1^var2^cov", {}, None),
         ("relu", "0", {"where": "rho >= 1"}, (1, 1, 1)),
         ("relu", "1", {"diff": ("cov", "cov"), "where": "rho == 1"}, (1, 1, 1)),
         ("leaky_relu(x, a)", f"a*cov + (1 - a)*abs(1 - a)*{RELU}", {}, None),
@@ -183,6 +195,13 @@ def test_a_branch_that_no_sample_takes_does_not_pass():
     assert nv.check("identity", f"cov + {window}", where="var1 == var2").verdict != "verified"
 
 
+@pytest.mark.parametrize("claim", ["0", lambda var1, var2, cov: 0 * cov])
+def test_a_part_of_where_that_no_sample_reaches_does_not_pass(claim):
+    assert nv.check("relu", claim, where="var1 == 0")
+    report = nv.check("relu", claim, where="var1 == 0 or var1^3 == 2")
+    assert (report.verdict, "var1**3" in report.summary) == ("inconclusive", True)
+
+
 def test_a_formula_with_no_value_anywhere_in_the_domain_does_not_pass():
     assert nv.check("relu", "theta", where="var1 == 0").verdict == "inconclusive"
 
@@ -208,6 +227,7 @@ def test_the_integral_overrules_a_false_proof(monkeypatch):
         ("cov", {"where": "cov^2 > var1*var2"}, "No point"),
         ("cov", {"where": nv.var1 > 0}, "no condition"),
         ("cov", {"diff": "x"}, "Cannot differentiate"),
+        ("cov", {"diff": "rho"}, "dT/drho is sqrt"),
         ("cov", {"scale": 0}, "scale is 0"),
         ("cov", {"rtol": 0.1}, "rtol is for functions"),
         (None, {}, "not a finite real number|None"),
