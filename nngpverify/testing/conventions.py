@@ -9,6 +9,7 @@ from itertools import combinations, product
 from typing import Any
 
 from nngpverify.limit.matrix import is_universal
+from nngpverify.model.activation import as_activation
 from nngpverify.model.laws import GAUSSIAN
 from nngpverify.model.layers import Dense
 
@@ -18,6 +19,7 @@ Change = Callable[[Layers], Layers]
 _MOST_CHANGES = 3
 _ALL, _FIRST, _LAST = slice(None), slice(1), slice(-1, None)
 _AFTER_FIRST, _BEFORE_LAST = slice(1, None), slice(-1)
+_ACTIVATIONS = ("relu", "erf", "tanh", "gelu", "sign", "identity")
 _PYTORCH = (
     "with the variances of PyTorch's default Linear: weight_var 1/3, and bias_var 1/(3 fan-in), "
     "which fades after the first layer"
@@ -52,8 +54,17 @@ def alternatives(layers: Layers, inputs: int, fan_in: bool = True) -> Iterator[t
                 if changed not in seen:
                     seen.add(changed)
                     yield ", and ".join([*(words for words, _ in changes), *laws]), changed
+        if count == 1:
+            for name in _ACTIVATIONS:
+                changed = _activated(layers if fan_in else without_fan_in(layers, inputs), name)
+                yield ", and ".join([f"with the activation {name}", *laws]), changed
     thirds = _each(_ALL, weight_var=lambda _: 1 / 3, bias_var=lambda _: 0.0)(layers)
     yield _PYTORCH, _each(_FIRST, bias_var=lambda _: 1 / (3 * inputs))(thirds)
+
+
+def _activated(layers: Layers, name: str) -> Layers:
+    other = as_activation(name)
+    return tuple(replace(d, activation=other) if d.activation else d for d in layers)
 
 
 def _depths(depth: int) -> dict[str, Change]:

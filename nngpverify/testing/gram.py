@@ -17,19 +17,13 @@ from nngpverify.model.layers import Network, require_network
 from nngpverify.report.data import Section, Table, overall
 from nngpverify.report.report import Report
 from nngpverify.testing.conventions import Layers, alternatives, without_fan_in
+from nngpverify.testing.inputs import default_inputs
 from nngpverify.testing.matrices import ROUNDING_ULPS, CallError, OnRows, definiteness, symmetry
 from nngpverify.verification.claims import calls
+from nngpverify.verification.claims.floats import FORMATS
 from nngpverify.verification.claims.phrases import matching_digits, recognised, short
-from nngpverify.verification.claims.trial import FORMATS
 
-# Every number is a float32. The last rows are a copy, an opposite, a multiple, and zero.
-_ROWS = np.array(
-    [
-        *([5, -3, 9], [-7, 2, 4], [1, 11, -6], [-13, -10, 3], [2, 1, -1], [19, 14, 23], [-3, 8, 0]),
-        *([5, -3, 9], [-5, 3, -9], [10, -6, 18], [0, 0, 0]),
-    ]
-)
-DEFAULT_INPUTS = _ROWS / 8
+_VALUES = "Values of "
 _WORST_SHOWN = 5
 _ORDINARY_ROWS = 6
 
@@ -51,7 +45,8 @@ def check_gram(
     `cross(x, x2)` and `diag(x)` are checked too, if given; True stands for `gram(x, x2)` and
     `gram(x, diag=True)`. With `fan_in=False`, the first layer has no factor 1/n_0.
     """
-    x = DEFAULT_INPUTS if x is None else input_rows(x)
+    layers = require_network(net).layers
+    x = default_inputs(layers, fan_in) if x is None else input_rows(x)
     if not (factor := float(exact_number(scale))) > 0:
         raise InputError(f"scale must be positive; got {quoted(scale)}.")
     given = None if rtol is None else calls.positive_number("rtol", rtol)
@@ -61,7 +56,7 @@ def check_gram(
     for function, names in ((cross, ("x", "x2")), (diag, ("x",))):
         if function is not None and function is not False:
             calls.require_signature(function, *names)
-    job = _Job(require_network(net).layers, x, factor, fan_in, calls.Clock(timeout))
+    job = _Job(layers, x, factor, fan_in, calls.Clock(timeout))
     truth = job.truth()
     settings = {"network": repr(net), "x": x, "scale": scale, "fan_in": fan_in}
     try:
@@ -78,12 +73,11 @@ def check_gram(
     except calls.OutOfTimeError as error:
         sections = [Section("Call", str(error), "inconclusive")]
     verdict = overall(sections)
-    summary = " ".join(section.summary for section in sections if section.verdict == verdict)
     return Report(
         title=f"{calls.name_of(gram)} as the Gram function of {net!r}",
         verdict=verdict,
         evidence="high-precision",
-        summary=summary,
+        summary=_summary([section for section in sections if section.verdict == verdict]),
         sections=sections,
         settings=settings,
     )
@@ -159,7 +153,7 @@ class _Job:
             summary = (
                 f"{name} is within {short(errors.max(), 2)} of K, relative to sqrt(K_aa K_bb)."
             )
-            return Section(f"Values of {name}", summary, "verified", data=data)
+            return Section(_VALUES + name, summary, "verified", data=data)
         rows = [
             [str(list(at)), str(found[at]), str(truth[at]), errors[at]]
             for at in places
@@ -171,20 +165,18 @@ class _Job:
             f"tolerance of {short(self.rtol)}."
         )
         table = Table("The worst entries", ["entry", "yours", "true", "error"], rows)
-        return Section(f"Values of {name}", summary, "refuted", blocks=[table], data=data)
+        return Section(_VALUES + name, summary, "refuted", blocks=[table], data=data)
 
     def reasons(self, found: Array, truth: Array) -> Iterator[str]:
         norms = np.linalg.norm(self.x, axis=1)
         zero = (norms == 0)[:, None] | (norms == 0)
         unit = self.x / np.where(norms > 0, norms, 1)[:, None]
         aligned = np.abs(unit @ unit.T) > 1 - 1e-9
-        if not (zero & ~np.isfinite(found)).any():
-            aligned |= np.eye(len(found), dtype=bool)
         errors = _errors(found, truth, _sizes(truth))
         wrong, ordinary = errors > self.rtol, ~zero & ~aligned
         if ordinary.any() and not (wrong & ordinary).any():
             yield "It is right between rows that are neither zero nor parallel."
-            if (wrong & zero & ~aligned).any():
+            if (wrong & zero & ~(np.eye(len(found), dtype=bool) & np.isfinite(found))).any():
                 yield "It is wrong at a zero input."
             if (wrong & aligned).any() and (worst := errors[aligned].max()) < math.inf:
                 yield (
@@ -235,6 +227,17 @@ class _Job:
                         times = f"{recognised(factor, self.rtol) or short(factor, 6)} times "
                         return f"It matches {times * rescale}the network {words}."
         return None
+
+
+def _summary(sections: list[Section]) -> str:
+    """The first table of values in full, and the others by name."""
+    later = [section for section in sections if section.title.startswith(_VALUES)][1:]
+    sentences = [section.summary for section in sections if section not in later]
+    if later:
+        names = " and ".join(section.title.removeprefix(_VALUES) for section in later)
+        outcome = "pass" if later[0].verdict == "verified" else "fail"
+        sentences.append(f"The values of {names} {outcome} too.")
+    return " ".join(sentences)
 
 
 def _sizes(matrix: Array) -> Array:

@@ -25,6 +25,7 @@ from nngpverify.model.limits import whole_number
 from nngpverify.report.data import Section, Table, overall
 from nngpverify.report.report import Report
 from nngpverify.testing.conventions import alternatives
+from nngpverify.testing.laws import laws
 from nngpverify.testing.matrices import CallError, OnRows
 from nngpverify.verification.claims import calls
 from nngpverify.verification.claims.phrases import short
@@ -112,7 +113,11 @@ def _tested(
     if section.verdict == "refuted":
         summary = " ".join([section.summary, *_conventions(net, x, test)])
         return [replace(section, summary=summary)]
-    return [section, _laws(rows, outputs, ours.outputs, limit)]
+    live = limit.diagonal() > 0
+    return [
+        section,
+        laws(rows[live], outputs[:, live], ours.outputs[:, live], FALSE_ALARM / 2, _DRIFT / width),
+    ]
 
 
 def _directions(limit: Array, rows: Any) -> Iterator[tuple[str, Array]]:
@@ -179,8 +184,9 @@ class _Variances:
         if (failed := np.flatnonzero(excess > 1)).size:
             failed = failed[failed < inputs] if failed[0] < inputs else failed
             worst = failed[np.argmax(excess[failed])]
+            seen = self.observed[worst] - self.floor[worst]
             summary = (
-                f"The variance {names[worst]} is {short(self.observed[worst])} +- "
+                f"The variance {names[worst]} is {short(seen)} +- "
                 f"{short(self.error[worst], 2)}, and its limit is {short(self.infinite[worst])}. "
                 f"Chance and the finite width explain {short(low[worst])} to {short(high[worst])}."
             )
@@ -199,36 +205,8 @@ def _conventions(net: Network, x: Array, test: _Variances) -> Iterator[str]:
     fits = []
     for words, layers in alternatives(net.layers, x.shape[1]):
         with suppress(InputError):  # that network has no kernel at these inputs
-            if (misfit := test.misfit(gram_matrix(layers, x))) < 1:
+            if (other := gram_matrix(layers, x)).any() and (misfit := test.misfit(other)) < 1:
                 fits.append((words.count(", and "), misfit, words.removesuffix(" (fan_in=False)")))
     if fits:
         simplest = [words for count, _, words in sorted(fits) if count == min(fits)[0]]
         yield f"The outputs would fit the network {'; or '.join(simplest[:3])}."
-
-
-def _laws(rows: Any, outputs: Array, ours: Array, limit: Array) -> Section:
-    """The mean, and a Kolmogorov-Smirnov test of one output: the right variance is not enough."""
-    tail, draws = FALSE_ALARM / (4 * len(rows)), len(outputs)
-    means = outputs.mean(axis=2)
-    errors = means.std(axis=0, ddof=1) / math.sqrt(draws)
-    largest = math.sqrt(-math.log(tail / 2) / 2 * (1 / draws + 1 / len(ours)))
-    for index in np.flatnonzero(limit.diagonal()):
-        mean = means[:, index].mean()
-        if abs(mean) > -special.stdtrit(draws - 1, tail / 2) * errors[index]:
-            summary = (
-                f"The mean at row {rows[index]} is {short(mean)} +- {short(errors[index], 2)}, "
-                "and its limit is 0."
-            )
-            return Section("Law", summary, "refuted", "statistical")
-        samples = np.sort(outputs[:, index, 0]), np.sort(ours[:, index, 0])
-        first, second = (
-            np.searchsorted(s, np.concatenate(samples), "right") / len(s) for s in samples
-        )
-        if (distance := np.abs(first - second).max()) > largest:
-            summary = (
-                f"The output at row {rows[index]} has the wrong shape: its distribution function "
-                f"is {short(distance, 2)} from that of simulated networks, and chance explains "
-                f"{short(largest, 2)}."
-            )
-            return Section("Law", summary, "refuted", "statistical")
-    return Section("Law", "Their mean and their shape fit too.", "verified", "statistical")

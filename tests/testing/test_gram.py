@@ -60,7 +60,9 @@ def test_right_code_passes_with_each_option():
         (NET.ntk, "neural tangent kernel"),
         (lambda x: gram(x, clip=1 - 1e-5), "biased by up to"),
         (lambda x: gram(x) + np.triu(np.full((len(x),) * 2, 1e-6)), "not symmetric"),
-        (lambda x: gram(x)[0], "shape (11,)"),
+        (nv.MLP(depth=2, activation="erf", weight_var=1.7, bias_var=0.2).nngp, "activation erf"),
+        (lambda x: np.minimum(gram(x), 30), "gram(x)[12, 12]"),
+        (lambda x: gram(x)[0], "shape (13,)"),
         (lambda x: 1 / 0, "ZeroDivisionError"),
     ],
 )
@@ -72,6 +74,11 @@ def test_a_fault_is_named(function, words):
 
 def test_no_convention_is_named_that_does_not_fit():
     assert "It matches" not in failure(lambda x: gram(x, w=1.9)).summary
+
+
+def test_the_default_inputs_shrink_to_where_the_kernel_exists():
+    net = nv.MLP(depth=1, activation="exp(x^2)", weight_var=0.1)
+    assert_gram(net, net.nngp)
 
 
 def test_nan_at_a_zero_input():

@@ -7,7 +7,7 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FINDINGS = [
-    ("botorch", "botorch", ["biased by up to 9.9e-8", "With acos_eps=0: gram(x) is within"]),
+    ("botorch", "botorch", ["biased by up to 1e-7", "With acos_eps=0: gram(x) is within"]),
     ("GPy", "gpy", ["applied to x/sqrt(2)", "1/n_0", "erf(x/sqrt(2)), fan_in=False: verified"]),
     (
         "torch",

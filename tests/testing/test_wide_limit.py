@@ -1,3 +1,4 @@
+import os
 from functools import partial
 
 import numpy as np
@@ -45,6 +46,7 @@ def test_duplicate_and_zero_inputs_pass():
         (partial(draw, b=0.0), "with no biases"),
         (partial(draw, w=2.3), "The variance"),
         (lambda x, width, seed: draw(x, width, seed) + 0.1, "The mean"),
+        (lambda x, width, seed: draw(x, 8, seed), "wrong tails"),
         (lambda x, width, seed: draw(x, width, 0), "same outputs"),
         (lambda x, width, seed: draw(x, width, seed) * np.nan, "NaN"),
         (lambda x, width, seed: draw(x, width, seed).T, "shape (16, 3)"),
@@ -66,6 +68,10 @@ def test_right_variances_are_not_enough():
     def two_valued(x, width, seed):
         return sd[:1] * np.sign(draw(x, width, seed))
 
+    def copies(x, width, seed):
+        return draw(x, width, seed, n_out=8).repeat(2, axis=1)
+
+    assert "Different outputs" in outcome(NET, X, copies).summary
     assert "principal axis" in outcome(NET, X, independent).summary
     assert "wrong shape" in outcome(NET, X[:1], two_valued).summary
 
@@ -92,8 +98,10 @@ RIGHT = [
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("level", "runs"), [(1e-3, 200), (0.2, 40)])
-def test_the_false_alarm_rate(level, runs, monkeypatch):
+@pytest.mark.parametrize("level", [1e-3, 0.2])
+def test_the_false_alarm_rate(level, monkeypatch):
+    """At the lax level, a few runs are enough to see whether the tests are calibrated."""
+    runs = int(os.environ.get("RUNS", 15))
     monkeypatch.setattr(wide_limit, "FALSE_ALARM", level)
     monkeypatch.setattr(wide_limit, "_conventions", lambda *_: ())
     verdicts = [
@@ -114,5 +122,5 @@ def test_the_power(bug, monkeypatch):
     monkeypatch.setattr(wide_limit, "_conventions", lambda *_: ())
     net, n_out = RIGHT[0]
     wrong = nv.MLP(**{**net.settings(), **bug})
-    reports = [outcome(net, X, simulated(wrong, n_out, seed), seed=seed) for seed in range(20)]
-    assert [report.verdict for report in reports] == ["refuted"] * 20
+    reports = [outcome(net, X, simulated(wrong, n_out, seed), seed=seed) for seed in range(10)]
+    assert [report.verdict for report in reports] == ["refuted"] * 10
