@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from nngpverify.codegen.helpers import quadrature_rule
 from nngpverify.codegen.library import library, with_helpers
+from nngpverify.model.syntax import python_tree
 
 _NAMES = {"abs": "fabs", "inf": "INFINITY", "nan": "NAN", "pi": repr(math.pi)}
 _OPERATORS: dict[type, tuple[str, int]] = {
@@ -48,7 +49,7 @@ def _comment(text: str) -> str:
 
 
 def _function(source: str) -> str:
-    [node] = ast.parse(source).body
+    [node] = python_tree(source).body
     assert isinstance(node, ast.FunctionDef)
     arguments = [argument.arg for argument in node.args.args]
     docstring = ast.get_docstring(node)

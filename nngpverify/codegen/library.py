@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.resources import files
 
+from nngpverify.model.syntax import python_tree
+
 # Functions and constants that every target's own library supplies, unless its prelude does.
 PRIMITIVES = (
     *("atan2", "copysign", "cos", "exp", "expm1", "frexp", "inf", "ldexp", "log"),
@@ -25,7 +27,7 @@ def definitions(source: str) -> dict[str, str]:
     """The text of each top-level function and class, by name, without annotations."""
     lines = source.splitlines()
     found = {}
-    for node in ast.parse(source).body:
+    for node in python_tree(source).body:
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             start = min(part.lineno for part in (node, *node.decorator_list))
             text = "\n".join(lines[start - 1 : node.end_lineno]) + "\n"
@@ -46,7 +48,7 @@ def library(target: str) -> dict[str, str]:
 
 def names_in(source: str) -> set[str]:
     """The names that code reads or binds; words in comments and docstrings are not."""
-    return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+    return {node.id for node in ast.walk(python_tree(source)) if isinstance(node, ast.Name)}
 
 
 def with_helpers(functions: Iterable[str], available: Mapping[str, str]) -> list[str]:

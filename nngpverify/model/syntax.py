@@ -2,9 +2,11 @@
 
 import ast
 import re
+import threading
 import warnings
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
+from typing import Any
 
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.limits import MAX_CONSTANT_DIGITS, MAX_FORMULA_LENGTH, MAX_NESTING
@@ -34,6 +36,13 @@ _TYPOGRAPHY = str.maketrans(
     }
 )
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
+_parser_lock = threading.RLock()
+
+
+def python_tree(source: str, mode: str = "exec") -> Any:
+    """`ast.parse`, which in Python 3.11 can fail if two threads are in it at once."""
+    with _parser_lock:
+        return ast.parse(source, mode=mode)
 
 
 def parse_syntax(text: str) -> ast.expr:
@@ -47,8 +56,8 @@ def parse_syntax(text: str) -> ast.expr:
         odd = next(c for c in source if c == "#" or not (c.isascii() and c.isprintable()))
         raise InputError(f"The formula holds the character {odd!a}. Write it in plain letters.")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source, mode="eval").body
+        with _parser_lock, warnings.catch_warnings(action="ignore"):
+            tree: ast.expr = python_tree(source, "eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = getattr(error, "msg", "it is nested too deeply")
         raise InputError(
