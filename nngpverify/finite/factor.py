@@ -17,7 +17,7 @@ def covariance_factor(covariance: Array) -> Array:
     the correlations, so a row far smaller than the others keeps its own variance.
     """
     size = covariance.shape[-1]
-    deviation = np.sqrt(covariance.diagonal(0, -2, -1))
+    deviation = np.sqrt(covariance.diagonal(0, -2, -1).clip(min=0))  # a 0 may round below
     divisor = np.where(deviation > 0, deviation, 1.0)
     correlation = covariance / divisor[..., :, None] / divisor[..., None, :]
     np.einsum("...aa->...a", correlation)[...] = 1.0  # zero rows too: `deviation` silences them

@@ -97,7 +97,8 @@ class Aggregate:
         after, before = self.maps.stack.shape
         if before != math.prod(shape):
             raise InputError(
-                f"Its matrix has {before} columns, and needs one for each of the positions {shape}."
+                f"Its matrix has {before} columns, and needs one for each of the positions "
+                f"{shape}. For a graph, give its nodes as Sequential(..., positions={before})."
             )
         return self.maps, shape if after == before else (after,)
 

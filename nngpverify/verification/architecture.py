@@ -51,7 +51,7 @@ def gram_section(net: Any, x: Array, rows: list[int]) -> Section:
         relative = float(_relative(estimate.error, estimate.value).max())
         summary = (
             "A vector-valued activation has no formula to recompute, so only the simulation tests "
-            f"its kernel. By quasi-Monte Carlo, the largest relative standard error is {relative:.1g}."
+            f"its kernel. Its largest relative standard error is {relative:.1g}."
         )
         return Section(_TITLE, summary, data={"standard_error": relative})
     kept, size = np.union1d(np.arange(min(len(x), _MOST_INPUTS)), rows), net.layers[-1].positions

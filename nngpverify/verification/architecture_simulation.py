@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ from nngpverify.verification.simulation_identities import scores, threshold
 _TITLE = "Simulated finite networks"
 WIDTHS = (64, 1024)
 _PILOT, _LEAST_DRAWS = 400, 200
+_ROUNDING = 1e-8
 _MOST_WORK = 4e12  # multiply-adds, unless draws are given: about two minutes of one core
 
 
@@ -128,13 +130,14 @@ class _Run:
     def _identity(self, drawn: dict[int, list[Array]], draws: int, bar: float) -> Section:
         """All widths are pooled, each weighted by its neurons."""
         gap, bound, scale = (np.concatenate([d[k] for d in drawn.values()]) for k in range(3))
-        roots = np.sqrt(np.repeat(list(drawn), draws))[:, None, None, None, None]
+        roots: Any = np.sqrt(np.repeat(list(drawn), draws))[:, None, None, None, None]
         neurons = draws * sum(drawn)
-        slack = self._slack() * scale + 1e-300
+        slack = self._slack * bound + _ROUNDING * scale + 1e-300
         with np.errstate(all="ignore"):
+            # The score needs a mean square of at most 1, and the slack is part of that.
+            unit = bound / roots + 2 * slack
             sides = [
-                scores((side * gap - slack) * roots / (bound + slack), roots, neurons, bar)[0]  # type: ignore[arg-type]
-                for side in (1, -1)
+                scores((side * gap - slack) / unit, roots, neurons, bar)[0] for side in (1, -1)
             ]
             mean, room = ((roots**2 * part).sum(axis=0) / neurons for part in (gap, slack))
             error = np.sqrt(np.square(roots**2 * (gap - mean)).sum(axis=0)) / neurons
@@ -146,8 +149,8 @@ class _Run:
         needed = max(plan.round_up(enough), _LEAST_DRAWS)
         worst = [np.unravel_index(layer.argmax(), layer.shape) for layer in z]
         table = Table(
-            "Given the layer before, the mean of S against its exact value, averaged over positions: "
-            f"the entry of the largest z-score. Chance keeps both scores under {bar:.1f}.",
+            "Given the layer before, the mean of S against its exact value, averaged over "
+            f"positions: the entry of the largest z-score. Chance keeps both under {bar:.1f}.",
             ["layer", "relative difference", "z-score", "score for any tails"],
             [
                 [
@@ -177,6 +180,10 @@ class _Run:
                 f"The mean of S is {z.max():.1f} standard errors from its exact value. Heavy tails "
                 f"can do that: try {plan.round_up(8 * draws):,} draws."
             )
+        elif self._slack > plan.RESOLUTION / 3:
+            summary = f"The sampled kernel is too rough to show an error of {plan.RESOLUTION:.0%}."
+        elif not enough:
+            summary = "S is not random on these inputs, so they test no layer. Use others."
         else:
             verdict = "verified"
             summary = (
@@ -186,10 +193,11 @@ class _Run:
         data = {"threshold": bar, "draws_needed": needed, "largest_score": float(score.max())}
         return Section("", summary, verdict, None, [table], data)
 
+    @cached_property
     def _slack(self) -> float:
         """The relative error of the theory itself: rounding, or quasi-Monte Carlo."""
         if not self.net.is_sampled:
-            return 1e-8
+            return _ROUNDING
         kernel, error = gram_estimate(self.net, self.x, None, False, self.seed)
         return float(3e-4 + 6 * error.max() / (kernel.max() or 1.0))
 
@@ -199,18 +207,19 @@ class _Run:
         f = sampled_fluctuations(self.net, self.x, widths, 1, Sobol((self.seed,)))
         scale, bar = entry_scale(f.kernel) + 1e-6 * f.kernel.max(), threshold(f.kernel.size)
         # The expansion's small parameter is the relative variance of S; remainders are its square.
-        small = float((f.variance / (scale**2 + 1e-300)).max()) + 5 * self.net.depth / width
+        small = min(float((f.variance / (scale**2 + 1e-300)).max()), 1e6)
+        small += 5 * self.net.depth / width
         mean_error = np.hypot(np.sqrt(f.variance / drawn.count), f.mean_shift_error)
         variance_error = np.fmax(drawn.variance_error, f.variance * math.sqrt(2 / drawn.count))
         variance_error = np.hypot(variance_error, f.variance_error)
-        mean_room = bar * mean_error + (small**2 + self._slack()) * scale
+        mean_room = bar * mean_error + (small**2 + self._slack) * scale
         variance_room = bar * variance_error + 4 * small * f.variance + (small * scale) ** 2 / 25
         agrees = (np.abs(drawn.mean - f.kernel - f.mean_shift) <= mean_room).all() and (
             np.abs(drawn.variance - f.variance) <= variance_room
         ).all()
         size = self.net.layers[-1].positions
         columns = [
-            (f.kernel + f.mean_shift, np.hypot(f.mean_shift_error, self._slack() / 6 * scale)),
+            (f.kernel + f.mean_shift, np.hypot(f.mean_shift_error, self._slack / 6 * scale)),
             (drawn.mean, drawn.mean_error),
             (f.variance, f.variance_error),
             (drawn.variance, drawn.variance_error),
@@ -232,7 +241,7 @@ class _Run:
             return Section("", summary, "verified", None, [table])
         summary = (
             f"At width {width}, S is not yet as the expansion in 1/n says. That refutes nothing: "
-            f"try width {plan.round_up(max(8, 20 * min(small, 1e6)) * width)}."
+            f"try width {plan.round_up(max(8, 20 * small) * width)}."
         )
         return Section("", summary, "inconclusive", None, [table])
 

@@ -10,6 +10,11 @@ X = np.array([[0.0, 0.0, 1.0, -2.0], [0.5, 1.0, -1.0, 0.3]])
 QUICK = {"widths": [256], "draws": 200}
 
 
+@pytest.fixture(autouse=True)
+def _short_delta_method(monkeypatch):
+    monkeypatch.setattr("nngpverify.limit.generalised.fluctuations._MOST_DRAWS", 1024)
+
+
 def network(s="erf", first=2.0, second=2.0, padding="same", top=GlobalAvgPool):
     hidden = [Conv(3, weight_var=v, bias_var=0.1, padding=padding) for v in (first, second)]
     return nv.Sequential([hidden[0], s, hidden[1], s, top(), Dense(2, 0.1)], positions=4)
@@ -56,6 +61,25 @@ def test_too_few_draws_are_inconclusive():
     assert "would do" in section.summary
 
 
+@pytest.mark.parametrize("s", ["erf", Maxout(2)])
+@pytest.mark.parametrize("bias_var", [0.0, 1e4])
+def test_an_input_without_variance_is_not_refuted(s, bias_var):
+    net = nv.Sequential([Conv(3), s, Flatten(), Dense(1, bias_var)], positions=4)
+    assert simulation_section(net, X * [[0], [1]], [0, 1], **QUICK).data["largest_score"] < 3
+
+
+def test_a_large_bias_hides_no_error_in_a_sampled_kernel():
+    right, wrong = (nv.Sequential([Dense(), Maxout(2), Dense(v, 1000)]) for v in (1, 1.1))
+    assert simulated(right, wrong, **QUICK).verdict == "refuted"
+
+
+def test_blank_inputs_verify_nothing():
+    net = nv.Sequential([Conv(3), "erf", Flatten(), Dense()], positions=4)
+    section = simulation_section(net, 0 * X, [0, 1], **QUICK)
+    assert section.verdict == "inconclusive"
+    assert "not random" in section.summary
+
+
 def test_a_wrong_gram_matrix_is_refuted(monkeypatch):
     net = network("step", top=Flatten)
     assert gram_section(net, X, [0, 1]).verdict == "verified"
@@ -81,8 +105,6 @@ def test_tools_for_an_mlp_refuse(call):
 @pytest.mark.parametrize(("s", "width"), [("relu", 4), ("step", 16), ("x^3", 8), (Maxout(2), 16)])
 def test_right_networks_are_never_refuted(s, width):
     net = nv.Sequential([Conv(3), s, AvgPool(2), Conv(2), s, Flatten(), Dense()], positions=4)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nngpverify.limit.generalised.fluctuations._MOST_DRAWS", 256)
-        sections = [simulated(net, widths=[width], draws=300, seed=seed) for seed in range(20)]
+    sections = [simulated(net, widths=[width], draws=300, seed=seed) for seed in range(20)]
     print(s, "largest score", max(section.data["largest_score"] for section in sections))
     assert all(section.verdict != "refuted" for section in sections)

@@ -52,6 +52,14 @@ def test_agrees_with_finite_networks(layers):
     assert not within(s.variance[-1], error, 1.5 * f.variance)
 
 
+def test_a_variance_that_cancels_may_round_below_zero():
+    difference = Aggregate([[0.3, -0.1, -0.2], [1, 0, 0]])
+    net = nv.Sequential([dense, "erf", dense, difference, "erf", dense], positions=3)
+    x = np.arange(1, 7)[:, None] * np.ones(3)
+    variance = nv.fluctuations(net, x, width=10, points=256).variance.diagonal()
+    assert variance[::2].max() < 1e-12 < variance[1::2].min()
+
+
 def test_a_large_tensor_comes_from_the_same_draws():
     net = nv.Sequential([conv, "relu", conv], positions=6)
     f = nv.fluctuations(net, X, width=10, points=256)
