@@ -1,6 +1,7 @@
 """The depth recursion on the diagonal, which gives each layer what it needs to finish a tile."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from nngpverify.codegen.helpers import complement, through_dense
 from nngpverify.codegen.loop import TABULATED, LayerCode, layer_code
 from nngpverify.limit.angles import reciprocal_root
+from nngpverify.limit.near import NearParallel, slope_jumps
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.layers import Dense
@@ -36,9 +38,15 @@ class Stage:
     rows: Array
     weight_vars: Array
     jit: bool
+    near: NearParallel | None = None  # then the stage is one layer
 
     def advance(self, state: Array, ntk: Array | None, top: int, left: int) -> None:
         """Take a tile of signed gaps, and its NTK, through these layers in place."""
+        if self.near is not None:
+            before = state.copy()
+            replace(self, near=None).advance(state, ntk, top, left)
+            self.near.refine(before, state, top, left)
+            return
         if self.jit and isinstance(self.code, LayerCode):
             self._through(self.code, self.code.parameter, state, ntk, top, left)
             return
@@ -93,7 +101,7 @@ def recursion(
     """
     rows = np.empty((len(layers), 5, len(mean_squares)))
     variances = np.empty((len(layers), len(mean_squares)))
-    codes, keep = [], variances.size <= _KEPT_SERIES
+    codes, slopes, keep = [], [], variances.size <= _KEPT_SERIES
     variance, tangent = mean_squares, start + np.zeros_like(mean_squares)
     with np.errstate(all="ignore"):
         for number, layer in enumerate(layers):
@@ -107,13 +115,35 @@ def recursion(
             shares = np.sqrt(signal / divisor), np.sqrt(layer.bias_var / divisor)
             rows[number] = variance, reciprocal_root(moment), *shares, np.sqrt(after)
             codes.append(code)
+            slopes.append(slope)
             variance = after
     weight_vars = np.array([layer.weight_var for layer in layers])
-    stages, start = [], 0
-    for code, run in groupby(codes):
-        span = slice(start, start := start + len(list(run)))
-        stages.append(Stage(code, rows[span], weight_vars[span], jit))
+    stages, first = [], 0
+    delicate = _before_a_kink(layers, codes) if ntk else set()
+    for (code, alone), run in groupby(
+        (c, n if n in delicate else None) for n, c in enumerate(codes)
+    ):
+        span, near = slice(first, first := first + len(list(run))), None
+        if alone is not None and (activation := layers[alone].activation):
+            with np.errstate(all="ignore"):
+                near = NearParallel(activation, rows[alone], slopes[alone] + 0 * variance)
+        stages.append(Stage(code, rows[span], weight_vars[span], jit, near))
     return Recursion(stages, variances, tangent if ntk else variance)
+
+
+def _before_a_kink(layers: tuple[Dense, ...], codes: list[Any]) -> set[int]:
+    """The layers that find 1 - r by subtraction and have a kink after them."""
+    subtracting = [
+        number
+        for number, code in enumerate(codes)
+        if not isinstance(code, LayerCode) or "distance_to" in code.functions
+    ]
+    if not subtracting:
+        return set()
+    jumps = cache(slope_jumps)
+    later = enumerate(layers[subtracting[0] :], subtracting[0])
+    last = max((number for number, layer in later if jumps(layer.activation)), default=0)
+    return {number for number in subtracting if number < last}
 
 
 def activation_code(

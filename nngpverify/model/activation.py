@@ -90,6 +90,8 @@ class Activation:
         """Every point where s is not analytic, in increasing order."""
         if self.function is not None:
             return self._declared_kinks
+        if self.builtin is not None and CATALOGUE[self.builtin[0]].is_analytic:
+            return ()
         return tuple(float(point) for point in self.require_values().pieces.breaks)
 
     @cached_property

@@ -1,6 +1,9 @@
 """The named activations. These are definitions only: kernels are derived from them."""
 
+import re
 from typing import NamedTuple
+
+_ANALYTIC = {"cos", "erf", "exp", "log", "sigmoid", "sin", "softplus", "sqrt", "tanh"}
 
 
 class Named(NamedTuple):
@@ -8,6 +11,11 @@ class Named(NamedTuple):
 
     formula: str
     default: str | None = None
+
+    @property
+    def is_analytic(self) -> bool:
+        """Known from the text alone, which spares a small Gram matrix the import of SymPy."""
+        return set(re.findall(r"[a-z_]{2,}", self.formula)) <= _ANALYTIC
 
 
 CATALOGUE = {

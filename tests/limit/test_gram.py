@@ -9,6 +9,7 @@ import sympy
 
 import nngpverify as nv
 from nngpverify.limit import gram
+from nngpverify.limit.near import NearParallel
 
 RNG = np.random.default_rng(0)
 BASE = RNG.standard_normal((3, 5)) * [[1], [30], [0.01]]
@@ -104,6 +105,37 @@ def test_the_ntk_between_a_row_and_its_copy():
     net = nv.MLP(depth=3, activation="relu", weight_var=2.0)
     x = RNG.standard_normal((300, 40))
     assert net.ntk(x, x.copy()).diagonal() == pytest.approx(8 * (x * x).mean(axis=1), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("activations", "scale"),
+    [
+        (["erf", "erf", "relu"], 1),
+        (["relu(x) + x^2/8"] * 2, 1),
+        pytest.param(["hardtanh"] * 2, 1, marks=pytest.mark.slow),
+        pytest.param(["selu"] * 2, 1, marks=pytest.mark.slow),
+        pytest.param(["relu6"] * 2, 0.1, marks=pytest.mark.slow),
+    ],
+)
+def test_the_ntk_of_nearly_parallel_rows_through_a_kink(activations, scale, monkeypatch):
+    a, noise = scale * BASE[0], scale * BASE[2] * 100
+    x = np.array([a, a + 1e-5 * noise, a + 1e-8 * noise, -a + 1e-7 * noise, a * (1 + 1e-7), 2 * a])
+    truth = []
+    with mpmath.workdps(60):
+        rows = np.array([[mpmath.mpf(v) for v in row] for row in x])
+        for b in rows:
+            point = [rows[0] @ rows[0] / 5, b @ b / 5, rows[0] @ b / 5]
+            ntk = point[2]
+            for kernel in map(nv.derive, activations):
+                slope = kernel.diff("cov").evalf(*point, digits=36)
+                points = ([point[0]] * 3, [point[1]] * 3, point)
+                point = [kernel.evalf(*p, digits=36) for p in points]
+                ntk = point[2] + slope * ntk
+            truth.append(float(ntk))
+    net = nv.MLP(depth=len(activations), activation=activations)
+    assert net.ntk(x)[0] == pytest.approx(truth, abs=1e-12 * truth[0], rel=0)
+    monkeypatch.setattr(NearParallel, "refine", lambda *_: None)
+    assert net.ntk(x)[0] != pytest.approx(truth, abs=1e-12 * truth[0], rel=0)
 
 
 def test_a_cluster_of_near_duplicates():

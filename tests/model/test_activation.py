@@ -42,6 +42,7 @@ VALUES = {
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_each_name_is_the_usual_function(name):
     assert nv.Activation(name)(X) == pytest.approx(VALUES[name] * 1.0, rel=1e-13, abs=1e-15)
+    assert CATALOGUE[name].is_analytic == (not nv.Activation(name).pieces.breaks)
 
 
 @pytest.mark.parametrize(
