@@ -18,6 +18,8 @@ _IN_A_LAYER = 1.5e-15
 _NUDGE = 1 + 2.0**-51
 _MARGIN = 4
 _CALM = 2e-13  # up to here, assume that some inputs are close, rather than look
+_UNRESOLVED = 2e-7  # between positions, a smaller angle is taken as 0
+_SMOOTH = 1e-10  # the most that this angle moves a kernel with no jump and no chaos
 _PROBED_ROWS, _SAMPLED_ROWS = 8, 32
 _BLOCK = 2**22
 
@@ -41,13 +43,22 @@ def kernel_error(problem: Problem) -> tuple[float, str]:
     x = _spread(problem.x_train, _PROBED_ROWS)
     variance = problem.prior_variance(x)
     worst = _relative(net.nngp(x, x * _NUDGE).diagonal() - variance, variance)
-    if worst > _CALM:
-        worst = _between_inputs(problem)
-    return usual + _MARGIN * worst, "the network is chaotic, and some inputs are close"
+    blur = 0.0
+    if is_generalised(net) and not net.fully_connected:
+        moved = x + _UNRESOLVED * np.abs(x).max() * np.random.default_rng(0).normal(size=x.shape)
+        middle = (variance + problem.prior_variance(moved)) / 2
+        blur = _relative(middle - net.nngp(x, moved).diagonal(), middle * (variance > 0))
+    if worst > _CALM or blur > _SMOOTH:
+        worst = _between_inputs(problem, blur)
+    cause = "the network is chaotic or its activation jumps, and some inputs are close"
+    return usual + _MARGIN * worst, cause
 
 
-def _between_inputs(problem: Problem) -> float:
-    """Over every pair in use. A copy of an input is not close to it: its entry is the variance."""
+def _between_inputs(problem: Problem, blur: float) -> float:
+    """Over every pair in use. A copy of an input is not close to it: its entry is the variance.
+
+    Other inputs whose outputs are correlated to within `blur` of 1 may be wrong by that much.
+    """
     net, x, train = problem.net, problem.inputs, problem.x_train
     labels = np.unique(x, axis=0, return_inverse=True)[1].ravel()
     variance = problem.prior_variance(x)[:, None]
@@ -57,7 +68,9 @@ def _between_inputs(problem: Problem) -> float:
         is_copy = labels[rows, None] == labels[: len(train)]
         other = np.where(is_copy, variance[rows], net.nngp(x[rows], train * _NUDGE))
         scale = np.sqrt(variance[rows]) * np.sqrt(variance[: len(train)].T)
-        worst = max(worst, _relative(other - net.nngp(x[rows], train), scale))
+        kernel = net.nngp(x[rows], train)
+        is_blurred = blur and ((np.abs(kernel) > (1 - blur) * scale) & ~is_copy).any()
+        worst = max(worst, _relative(other - kernel, scale), blur * is_blurred)
     return worst
 
 

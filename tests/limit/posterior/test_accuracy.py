@@ -9,6 +9,7 @@ import pytest
 from scipy.special import erf
 
 import nngpverify as nv
+from nngpverify.layers import Conv, Dense
 
 mp = mpmath.mp.clone()
 mp.dps = 50
@@ -134,6 +135,22 @@ def test_a_chaotic_network_is_charged_for_close_inputs_only():
     assert errors_over_estimates("erf", 30, close, y, far + 1e-7, [0.0], cw=6).max() < 1
     assert errors_over_estimates("erf", 30, far, y, far, [0.0], cw=6).max() < 1
     assert nv.posterior(network("erf", 30, 6), far, y, far, noise_var=0).mean_error.max() < 1e-10
+
+
+@pytest.mark.parametrize("apart", [1.0, 1e-3, 1e-5, 1e-7, 1e-9])
+def test_close_signals_through_a_jump_are_right_or_refused(apart):
+    """A window over the whole signal is a dense layer, whose kernel resolves any angle."""
+    first, dense = Conv(3, padding="valid", bias_var=0.1), Dense(1, 0.1)
+    net = nv.Sequential([first, "step", dense, "step", dense], positions=3)
+    centres, steps = np.random.default_rng(0).standard_normal((2, 4, 3))
+    data = np.vstack([centres, centres + apart * steps]), np.arange(8.0), centres + apart / 3
+    exact = nv.posterior(nv.MLP(depth=2, activation="step", bias_var=0.1), *data, noise_var=1e-6)
+    if apart < 1e-3:
+        with pytest.raises(nv.InputError, match=r"jumps|ill-conditioned"):
+            nv.posterior(net, *data, noise_var=1e-6)
+    else:
+        p = nv.posterior(net, *data, noise_var=1e-6)
+        assert (np.abs(p.mean - exact.mean) < p.mean_error + exact.mean_error).all()
 
 
 @pytest.mark.slow
