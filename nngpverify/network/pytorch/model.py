@@ -139,7 +139,8 @@ def from_torch(
     usual = {"weights": "uniform", "weight_var": 1 / 3, "biases": "uniform"}
     assumed = _DEFAULT
     if bias_var is not None or any(stated.get(name) != value for name, value in usual.items()):
-        values = (f"{name}={stated.get(name, 'gaussian')!r}" for name in (*usual, "bias_var"))
+        names = [name for name in (*usual, "bias_var") if name != "biases" or any(real)]
+        values = (f"{name}={stated.get(name, 'gaussian')!r}" for name in names)
         assumed = f"the stated initialisation ({', '.join(values)})"
     check = initialisation_report(linears, finite.layers, assumed)
     n_out = linears[-1].module.out_features
