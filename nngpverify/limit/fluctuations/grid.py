@@ -35,7 +35,7 @@ def output_spacing(layers: tuple[Dense, ...], x: Array, widths: Sequence[int]) -
     if len(widths) == 1:  # d kinds of neuron make n^(d/2) likely sums, which share r dimensions
         kinds, rank = _kinds(features), max(np.linalg.matrix_rank(features), 1)
         return np.asarray(np.maximum(span * unit, sd * float(widths[0]) ** (-kinds / 2 / rank)))
-    return span * unit
+    return np.asarray(span * unit)
 
 
 def common_step(values: Array) -> float:

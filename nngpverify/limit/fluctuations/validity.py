@@ -40,7 +40,9 @@ def onset(layers: tuple[Dense, ...], x: Array, widths: Sequence[int]) -> Onset:
         if (s := layer.activation) is not None and _is_singular(s, 1)
     ]
     found = Onset()
-    kernels = layer_kernels(layers[:-1], x) if jumping else []
+    if not jumping:
+        return found
+    kernels = layer_kernels(layers[:-1], x)
     for index, s in jumping:
         sd = np.sqrt(kernels[index].diagonal())
         unit = np.where(sd > 0, sd, 1.0)

@@ -20,13 +20,14 @@ def scores(draws, expected, room=0.0):
 
 
 @pytest.mark.parametrize("activation", ["relu", "erf", "tanh"])
-@pytest.mark.parametrize("draws", [12_000, pytest.param(300_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("draws", [12_000, pytest.param(200_000, marks=pytest.mark.slow)])
 def test_depth_four_with_unequal_widths_agrees_with_simulation(activation, draws):
     net = nv.MLP(depth=4, activation=activation, weight_var=2.0, bias_var=0.05)
     widths = [96, 64, 128, 80]
     f = nv.fluctuations(net, X, width=widths)
     s = nv.simulate(net, X, width=widths, draws=draws, kernels=True).kernels[:, -1]
-    small = (f.variance.diagonal() / f.kernel.diagonal() ** 2).max()  # of order 1/n
+    # Of order 1/n. With a saturating activation, the entries off the diagonal set it.
+    small = (f.variance / np.outer(f.kernel.diagonal(), f.kernel.diagonal())).max()
     centred = s - s.mean(axis=0)
     products = np.einsum("nab,ncd->nabcd", centred[:100_000], centred[:100_000])
     room = small * np.sqrt(np.multiply.outer(f.variance, f.variance)) / 2

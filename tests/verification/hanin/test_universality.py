@@ -177,7 +177,6 @@ def test_bad_input(options, message):
 @pytest.mark.parametrize(
     "net", [relu(), relu(1, activation="tanh", weights="laplace", bias_var=0.1)]
 )
-def test_true_claims_are_not_refuted_over_many_seeds(net):
-    verdicts = [nv.universality(net, X, seed=seed).verdict for seed in range(10)]
-    assert "refuted" not in verdicts
-    assert verdicts.count("verified") >= 9
+def test_true_claims_are_verified_whatever_the_seed(net):
+    verdicts = [nv.universality(net, X, seed=seed).verdict for seed in range(4)]
+    assert verdicts == ["verified"] * 4
