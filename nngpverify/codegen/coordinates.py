@@ -86,9 +86,10 @@ class Ordinary(Coordinates):
         """Exact arithmetic, because NumPy's `where` is slow on a mask without a pattern."""
         if negative is positive:
             return positive
-        if negative is -positive:
+        if negative == -positive:
             return call("copysign", 1, self.cov).named("side") * positive
-        is_positive = (call("copysign", Rational(1, 2), self.cov) + Rational(1, 2)).named("upper")
+        half = lift(Rational(1, 2))
+        is_positive = (call("copysign", half, self.cov) + half).named("upper")
         return is_positive * positive + (lift(1) - is_positive) * negative
 
 

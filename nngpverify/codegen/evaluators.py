@@ -1,8 +1,7 @@
 """A closed form as Python functions: the generated NumPy and mpmath code, run here."""
 
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any
 
 import sympy
 
@@ -17,12 +16,26 @@ from nngpverify.symbolic.special import Phi, Phi2
 
 Symbols = tuple[sympy.Symbol, ...]
 
+_WORTH_TWO_FORMS = 300  # operations; in a longer formula the guards cost next to nothing
 
-class FloatEvaluator(NamedTuple):
+
+class FloatEvaluator:
     """Functions of (var1, var2, cov, *parameters) on arrays."""
 
-    value: Callable[..., Any]
-    with_magnitude: Callable[..., Any]  # also the summed sizes of its terms
+    def __init__(self, form: ClosedForm, symbols: Symbols) -> None:
+        self._form, self._symbols = form, symbols
+        [value] = stable_forms([form], parameter_nodes(symbols))
+        functions = [
+            function_source("_both", argument_names(symbols), [value, magnitude(value)]),
+            "def both(*point):\n    return in_blocks(_both, *point, outputs=2)\n",
+        ]
+        # The value, and the summed sizes of its terms.
+        self.with_magnitude: Any = run_source(module_source("numpy", functions))["both"]
+
+    @cached_property
+    def value(self) -> Any:
+        functions = numpy_functions(self._form, self._symbols, "value")
+        return run_source(module_source("numpy", functions))["value"]
 
 
 def argument_names(symbols: Symbols) -> list[str]:
@@ -34,7 +47,8 @@ def numpy_functions(form: ClosedForm, symbols: Symbols, name: str) -> list[str]:
     names, parameters = argument_names(symbols), parameter_nodes(symbols)
     functions = [function_source(f"_{name}", names, stable_forms([form], parameters))]
     block = f"_{name}"
-    if not form.inside.has(Phi, Phi2):  # their helpers underflow as a matter of course
+    # The helpers for normal probabilities underflow as a matter of course.
+    if not form.inside.has(Phi, Phi2) and sympy.count_ops(form.inside) < _WORTH_TWO_FORMS:
         shorter = ordinary_form(form, parameters)
         if "determinant" in {node.op for node in walk([shorter])}:  # it also guards the domain
             docstring = "The same, for points at which nothing overflows or underflows."
@@ -46,15 +60,7 @@ def numpy_functions(form: ClosedForm, symbols: Symbols, name: str) -> list[str]:
 
 @lru_cache(maxsize=256)
 def float_evaluator(form: ClosedForm, symbols: Symbols = ()) -> FloatEvaluator:
-    [value] = stable_forms([form], parameter_nodes(symbols))
-    names = argument_names(symbols)
-    functions = [
-        *numpy_functions(form, symbols, "value"),
-        function_source("_both", names, [value, magnitude(value)]),
-        "def both(*point):\n    return in_blocks(_both, *point, outputs=2)\n",
-    ]
-    module: Any = run_source(module_source("numpy", functions))
-    return FloatEvaluator(module["value"], module["both"])
+    return FloatEvaluator(form, symbols)
 
 
 def precise_functions(form: ClosedForm, symbols: Symbols, name: str) -> list[str]:

@@ -9,9 +9,11 @@ from fractions import Fraction
 from functools import cache
 from math import comb
 
+from flint import fmpq, fmpq_poly, fmpz_poly
+
 Series = Sequence[Fraction]
 
-TOLERANCE = Fraction(1, 2**55)  # relative to the smaller of the values at the two ends
+_INVERSE_TOLERANCE = 2**55
 TAYLOR_TERMS = 72
 ARCTANGENT_RANGE = Fraction(11, 64)  # just above tan(pi/8)^2
 
@@ -41,24 +43,15 @@ def arctangent_fit() -> list[Fraction]:
 
 
 def economised(series: Series, width: Fraction = Fraction(1)) -> list[Fraction]:
-    """A short polynomial within TOLERANCE of `series` on [0, width]."""
-    scaled = [coefficient * width**k for k, coefficient in enumerate(series)]
-    allowance = TOLERANCE * min(abs(scaled[0]), abs(sum(scaled, Fraction(0))))
-    while (degree := len(scaled) - 1) > 0:
-        chebyshev = shifted_chebyshev(degree)
-        weight = scaled[-1] / chebyshev[-1]
+    """A short polynomial within 2^-55 of `series` on [0, width], relative to its ends."""
+    span = fmpq(width.numerator, width.denominator)
+    scaled = fmpq_poly([fmpq(c.numerator, c.denominator) * span**k for k, c in enumerate(series)])
+    allowance = min(abs(scaled(0)), abs(scaled(1))) / _INVERSE_TOLERANCE
+    while (degree := scaled.degree()) > 0:
+        chebyshev = fmpz_poly.chebyshev_t(degree)(fmpz_poly([-1, 2]))  # within +-1 on [0, 1]
+        weight = scaled[degree] / chebyshev[degree]
         if abs(weight) > allowance:
             break
         allowance -= abs(weight)
-        scaled = [
-            mine - weight * theirs for mine, theirs in zip(scaled[:-1], chebyshev, strict=False)
-        ]
-    return [coefficient / width**k for k, coefficient in enumerate(scaled)]
-
-
-def shifted_chebyshev(degree: int) -> list[int]:
-    """The coefficients of T_degree(2 w - 1), which stays within [-1, 1] on [0, 1]."""
-    return [
-        (-1) ** (degree - k) * 4**k * degree * comb(degree + k, 2 * k) // (degree + k)
-        for k in range(degree + 1)
-    ]
+        scaled -= weight * fmpq_poly(chebyshev)
+    return [Fraction(int(c.p), int(c.q)) / width**k for k, c in enumerate(scaled.coeffs())]

@@ -19,14 +19,26 @@ _GAP = sympy.Dummy("gap", positive=True)
 Degrees = tuple[int, int] | None
 
 
-def degrees_of(polynomial: sympy.Expr) -> tuple[int, int]:
-    return int(sympy.degree(polynomial, SD[0])), int(sympy.degree(polynomial, SD[1]))
-
-
 class Polynomials:
     def __init__(self, at: Coordinates, parameters: Mapping[sympy.Symbol, Node]) -> None:
         self.at, self.parameters = at, parameters
         self.collector = Collector({RHO: 2 * unit_interval() - 1})
+
+    def degrees_of(self, polynomial: sympy.Expr) -> tuple[int, int]:
+        field = self.collector.field
+        degrees = field.convert(polynomial).numerator.degrees()
+        return int(degrees[field.index(SD[0])]), int(degrees[field.index(SD[1])])
+
+    def coefficients(self, polynomial: sympy.Expr, symbol: sympy.Symbol) -> list[sympy.Expr]:
+        """Of each power of `symbol`, lowest first. SymPy's own expansion is far slower."""
+        field = self.collector.field
+        ratio, groups = field.convert(polynomial), defaultdict(list)
+        for number, powers in field.terms(ratio.numerator):
+            groups[powers.pop(symbol, 0)].append(
+                sympy.Mul(number, *map(pow, powers, powers.values()))
+            )
+        divisor = field.expression(ratio.denominator)
+        return [sympy.Add(*groups[k]) / divisor for k in range(max(groups, default=0) + 1)]
 
     def constant(self, expr: sympy.Expr) -> Node:
         """An expression in the activation's parameters alone."""
@@ -55,7 +67,7 @@ class Polynomials:
             if not base.has(*SD):
                 constant *= part
                 continue
-            own = degrees_of(base)
+            own = self.degrees_of(base)
             high = [high[i] - own[i] * power for i in (0, 1)]
             if base in SD:
                 low[SD.index(base)] += int(power)
@@ -85,7 +97,7 @@ class Polynomials:
 
     def anywhere(self, polynomial: sympy.Expr, degrees: Degrees, to_ends: bool) -> Node:
         """With `to_ends`, a polynomial that is odd in rho keeps its digits as |rho| nears 1."""
-        coefficients = sympy.Poly(polynomial, RHO).all_coeffs()[::-1]
+        coefficients = self.coefficients(polynomial, RHO)
         if len(coefficients) > 1 and polynomial.has(*SD):
             if not any(coefficients[1::2]):
                 return self._even(coefficients[::2], degrees)
@@ -96,7 +108,7 @@ class Polynomials:
     def about_nearest_end(self, polynomial: sympy.Expr, degrees: Degrees) -> list[Node]:
         """The coefficients of powers of the gap 1 - |rho|."""
         left, right = (
-            sympy.Poly(polynomial.xreplace({RHO: side * (1 - _GAP)}), _GAP).all_coeffs()[::-1]
+            self.coefficients(polynomial.xreplace({RHO: side * (1 - _GAP)}), _GAP)
             for side in (-1, 1)
         )
         pairs = zip(left, right, strict=True)
@@ -108,14 +120,17 @@ class Polynomials:
 
         def rewritten(basis: list[sympy.Expr]) -> list[sympy.Expr]:
             whole = sum(c * element for c, element in zip(coefficients, basis, strict=True))
-            return list(sympy.Poly(whole, _GAP).all_coeffs()[::-1])
+            return self.coefficients(whole, _GAP)
 
         by_sine = rewritten([(1 - _GAP) ** k for k in range(order + 1)])
         signs = {self.collector.sign(self.collector.field.convert(c)) for c in by_sine if c != 0}
         if signs in ({1}, {-1}):
-            lower = [sympy.cancel(c / (SD[0] * SD[1]) ** (2 * k)) for k, c in enumerate(by_sine)]
-            if isinstance(self.at, Ordinary) and all(c.is_polynomial(*SD) for c in lower):
-                return horner([self.in_rows(c, None) for c in lower], self.at.determinant)
+            if isinstance(self.at, Ordinary):
+                lower = [
+                    sympy.cancel(c / (SD[0] * SD[1]) ** (2 * k)) for k, c in enumerate(by_sine)
+                ]
+                if all(c.is_polynomial(*SD) for c in lower):
+                    return horner([self.in_rows(c, None) for c in lower], self.at.determinant)
             return horner([self.in_rows(c, degrees) for c in by_sine], self.at.sine_squared)
         # Otherwise Bernstein's basis, which is exact at rho = 0 and at |rho| = 1 alike.
         mixed = rewritten([(1 + _GAP) ** (order - k) for k in range(order + 1)])

@@ -7,7 +7,7 @@ from itertools import zip_longest
 import sympy
 
 from nngpverify.codegen.graph import Node, call, horner, lift, product, times, total
-from nngpverify.codegen.polynomials import RHO, SD, Polynomials, degrees_of, raised
+from nngpverify.codegen.polynomials import RHO, SD, Polynomials, raised
 from nngpverify.symbolic.forms import UNIT, Monomial
 from nngpverify.symbolic.rational import OutOfReach, Ratio
 
@@ -60,7 +60,7 @@ class Products(Polynomials):
         factors.bounded &= self.divides_through
         if factors.bounded:
             for base, power in list(factors.powers.items()):
-                for high, degree in zip(_HIGH, degrees_of(base), strict=True):
+                for high, degree in zip(_HIGH, self.degrees_of(base), strict=True):
                     factors.powers[high] -= degree * power
         return factors
 
@@ -82,7 +82,7 @@ class Products(Polynomials):
         per_row = [self.constant(factors.constant), lift(1)]
         tame, growing = raised(self.at.rho, sympy.Integer(rho_power)) * (shape or 1), lift(1)
         for base, power in powers.items():
-            node = self.anywhere(base, degrees_of(base) if factors.bounded else None, to_ends)
+            node = self.anywhere(base, self.degrees_of(base) if factors.bounded else None, to_ends)
             self.singular_at_zero |= power < 0 and base.xreplace(dict.fromkeys(SD, 0)) == 0
             if not base.has(*SD):
                 tame *= raised(node, power)
@@ -169,7 +169,9 @@ class Products(Polynomials):
         gap = self.at.gap
         if not numerator.has(RHO):
             return (lift(1) / self.at.sine) ** power
-        coefficients = self.about_nearest_end(numerator, degrees_of(numerator) if bounded else None)
+        coefficients = self.about_nearest_end(
+            numerator, self.degrees_of(numerator) if bounded else None
+        )
         divisions = min(len(coefficients) - 1, power // 2)
         result = lift(0)
         for coefficient in coefficients[:divisions]:

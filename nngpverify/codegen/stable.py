@@ -44,10 +44,11 @@ def stable_forms(
     coordinates: Callable[[bool], Coordinates] = from_covariance,
 ) -> list[Node]:
     """Several closed forms, sharing their common parts."""
-    builder = StableBuilder(coordinates(False), parameters, fits)
-    found = [builder.stable(form.inside) for form in forms]
-    if not builder.singular_at_zero and all(form.is_continuous for form in forms):
-        return found
+    if all(form.is_continuous for form in forms):
+        builder = StableBuilder(coordinates(False), parameters, fits)
+        found = [builder.stable(form.inside) for form in forms]
+        if not builder.singular_at_zero:
+            return found
     builder = StableBuilder(coordinates(True), parameters, fits)
     return [builder.with_edges(form) for form in forms]
 

@@ -51,7 +51,7 @@ def to_gaps(tile: Array, left: Array, right: Array, near: float, jit: bool) -> i
     if jit:
         return _loop("to_gaps")(tile, left, right, near)
     tile[...] = complement(tile * left[:, None] * right)
-    return np.count_nonzero(np.abs(tile) < near)
+    return int(np.count_nonzero(np.abs(tile) < near))
 
 
 def from_gaps(tile: Array, left: Array, right: Array, jit: bool) -> None:

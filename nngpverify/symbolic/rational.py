@@ -10,9 +10,10 @@ import flint
 import sympy
 
 _GENERATORS = 24
-# The budget counts products of terms, so that a formula has the same fate on every machine.
+# The budget counts operations, so that a formula has the same fate on every machine.
 MAX_TERMS = 20_000
-MAX_WORK = 60_000_000
+MAX_WORK = 400_000_000
+_IN_PYTHON, _IN_SYMPY = 1000, 6000  # the cost of an operation, and of a term written out
 
 Polynomial = Any  # flint.fmpq_mpoly
 
@@ -59,6 +60,7 @@ class Field:
 
     def terms(self, polynomial: Polynomial) -> Iterator[tuple[sympy.Rational, dict[Any, int]]]:
         """Each term as its coefficient and the power of each generator in it."""
+        self.charge(_IN_SYMPY * len(polynomial))
         for powers, coefficient in polynomial.terms():
             used = {g: int(n) for g, n in zip(self.generators, powers, strict=False) if n}
             yield sympy.Rational(int(coefficient.p), int(coefficient.q)), used
@@ -68,8 +70,12 @@ class Field:
         return sympy.Add(*(sympy.Mul(c, *(g**n for g, n in used.items())) for c, used in terms))
 
     def spend(self, first: Polynomial, second: Polynomial) -> None:
-        self.work += len(first) * len(second) + 50
-        if self.work > MAX_WORK or max(len(first), len(second)) > MAX_TERMS:
+        too_long = max(len(first), len(second)) > MAX_TERMS
+        self.charge(MAX_WORK if too_long else 4 * len(first) * len(second) + _IN_PYTHON)
+
+    def charge(self, work: int) -> None:
+        self.work += work
+        if self.work > MAX_WORK:
             raise OutOfReach("the algebra passed its budget")
 
 
