@@ -22,17 +22,17 @@ class OnRows:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self.kinds = list(containers())
+        self.accepted: list[tuple[str, Callable[[Array], Any]]] = []
 
     def __call__(self, arrays: list[Array], *others: Any) -> Any:
         failures: dict[str, str] = {}
-        for name, wrap in self.kinds:
+        for name, wrap in self.accepted or containers():
             try:
                 result = numbers(self.function(*map(wrap, arrays), *others))
             except (Exception, SystemExit) as error:
                 failures.setdefault(described(error), name)
             else:
-                self.kinds = [(name, wrap)]
+                self.accepted = [(name, wrap)]
                 return result
         raise CallError(" ".join(f"Given {name}, it raised {e}." for e, name in failures.items()))
 

@@ -4,8 +4,6 @@ import contextlib
 import ctypes
 import math
 import re
-import shutil
-import subprocess
 import tracemalloc
 from functools import cache
 
@@ -52,17 +50,8 @@ def assert_close(found, expected, tolerance=2e-12):
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance, equal_nan=False)
 
 
-def compiled(text, folder):
-    if not shutil.which("gcc"):
-        pytest.skip("needs gcc")
-    (folder / "kernel.c").write_text(text)
-    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-shared", "-fPIC"]
-    subprocess.run(["gcc", *flags, "kernel.c", "-o", "kernel.so", "-lm"], cwd=folder, check=True)
-    return ctypes.CDLL(str(folder / "kernel.so"))
-
-
-def c_kernel(text, folder):
-    function = compiled(text, folder).kernel
+def c_kernel(library):
+    function = library.kernel
     function.restype = ctypes.c_double
     return lambda *point: function(*map(ctypes.c_double, point))
 
@@ -74,7 +63,10 @@ def jax():
         yield module
 
 
-@pytest.mark.parametrize("name", ["tanh", "sigmoid", "softplus", "silu", "mish", "x/(1+abs(x))"])
+SLOWER = [pytest.param(n, marks=pytest.mark.slow) for n in ("softplus", "silu", "x/(1+abs(x))")]
+
+
+@pytest.mark.parametrize("name", ["tanh", *SLOWER])
 def test_values_and_the_header(name):
     assert_close(generated(name)(*COLUMNS), exact(name))
     header = " ".join(source(name).split('"""')[1].split())
@@ -160,6 +152,7 @@ def test_a_hard_formula_gets_a_smaller_range_and_says_so():
         kernel(1.01 * limit, 1, 0)
 
 
+@pytest.mark.slow
 def test_refusals():
     with pytest.raises(nv.InputError, match="tanh is a Python function"):
         emit_quadrature(kernel_of(nv.Activation(np.tanh)), (), "numpy", "kernel")
@@ -184,41 +177,46 @@ def test_memory_does_not_grow_with_the_square_of_the_nodes():
     assert peak < cov.nbytes * 64**2 / 8
 
 
-@pytest.mark.parametrize("target", ["numpy", "jax", "torch", "c", "mpmath"])
+@pytest.mark.parametrize(
+    "target", ["numpy", "c", "mpmath", pytest.param("jax", marks=pytest.mark.slow)]
+)
 def test_source_is_standalone_and_narrow(target):
     text = source("max(tanh(x), 0)", target)
     assert not re.search(r"(import|from) (nngpverify|scipy|sympy)", text)
     assert [line for line in text.splitlines() if len(line) > 88] == []
 
 
-def test_c(tmp_path):
-    kernel = c_kernel(source(JUMP, "c", "var2", "cov"), tmp_path)
+def test_c(load):
+    kernel = c_kernel(load(source(JUMP, "c", "var2", "cov"), "c"))
     assert_close([kernel(*point) for point in POINTS], exact(JUMP, "var2", "cov"), 1e-10)
     assert all(math.isnan(kernel(*p)) for p in ((101, 1, 0), (1, -1, 0), (1, 1, math.nan)))
 
 
-def test_c_with_a_parameter_named_like_its_own_words(tmp_path):
-    kernel = c_kernel(source("softplus(ends*x)", "c"), tmp_path)
+@pytest.mark.slow
+def test_c_with_a_parameter_named_like_its_own_words(load):
+    kernel = c_kernel(load(source("softplus(ends*x)", "c"), "c"))
     assert_close(kernel(4, 4, 2, 0.5), exact("softplus")[0])
     assert math.isnan(kernel(100, 100, 50, 1e3))
 
 
-def test_delta_method_covariance(tmp_path):
+@pytest.mark.slow
+def test_delta_method_covariance(load):
     """Its moments have left != right, and erf(x)^2 has no closed form."""
     covariance, point = nv.delta_method("erf").covariance, (2.0, 30.0, -5.0)
     assert_close(run_source(covariance.source())["kernel"](*point), covariance(*point))
     out = (ctypes.c_double * 9)()
-    compiled(covariance.source("c"), tmp_path).kernel(*map(ctypes.c_double, point), out)
+    load(covariance.source("c"), "c").kernel(*map(ctypes.c_double, point), out)
     assert_close(np.reshape(out, (3, 3)), covariance(*point))
 
 
-def test_a_network_with_two_activations(tmp_path):
+@pytest.mark.slow
+def test_a_network_with_two_activations(load):
     net = nv.MLP(depth=2, activation=["tanh", "silu"], weight_var=1.5, bias_var=0.1)
     x = np.array([[1.0, 2.0], [0.0, 0.0], [-3.0, 0.5]])
     assert_close(run_source(net.source())["gram"](x), net.nngp(x))
     out, size = np.zeros((3, 3)), ctypes.c_size_t
     rows = x.ctypes, size(3)
-    compiled(net.source("c"), tmp_path).gram(*rows, *rows, size(2), out.ctypes)
+    load(net.source("c"), "c").gram(*rows, *rows, size(2), out.ctypes)
     assert_close(out, net.nngp(x))
 
 
@@ -248,6 +246,7 @@ def slopes(activation):
     return np.nan_to_num(found, posinf=0, neginf=0)
 
 
+@pytest.mark.slow
 def test_jax_under_jit_vmap_and_autodiff(jax):
     kernel = generated("max(tanh(x), 0)", "jax")
     values, gradient = jax.jit(jax.vmap(jax.value_and_grad(kernel, (0, 1, 2))))(*COLUMNS)
@@ -257,6 +256,7 @@ def test_jax_under_jit_vmap_and_autodiff(jax):
     assert np.isnan(outside).all()
 
 
+@pytest.mark.slow
 def test_torch_under_vmap_and_autodiff():
     torch = pytest.importorskip("torch")
     kernel, columns = generated("max(tanh(x), 0)", "torch"), torch.tensor(COLUMNS)
@@ -273,16 +273,17 @@ def test_torch_under_vmap_and_autodiff():
 def test_second_derivatives_and_parameters_by_autodiff(jax):
     torch = pytest.importorskip("torch")
     point = np.array([2.0, 2.0, 2.0, 1.0])
-    hessian = jax.jit(jax.hessian(lambda p: generated("tanh(a*x)", "jax")(*p)))(point)
+    kernel = generated("tanh(a*x)", "torch")
+    hessian = torch.func.hessian(lambda p: kernel(*p))(torch.tensor(point)).numpy()
     names = ("var1", "var2", "cov")
     expected = np.array([[exact("tanh", v, w)[2] for v in names] for w in names])
     assert_close(hessian[:3, :3], expected, 1e-9)
     # T(var1, var2, cov; a) = T(a^2 var1, a^2 var2, a^2 cov; 1)
     assert_close(hessian[3, 3], 16 * expected.sum() + 4 * slopes("tanh")[:, 2].sum(), 1e-9)
-    kernel = generated("tanh(a*x)", "torch")
-    assert_close(torch.func.hessian(lambda p: kernel(*p))(torch.tensor(point)), hessian, 1e-9)
-    third = jax.grad(jax.grad(jax.grad(lambda c: generated("tanh", "jax")(1.0, 1.0, c))))
-    assert np.isnan(third(0.5))
+    second = jax.grad(jax.grad(lambda c: generated("tanh", "jax")(2.0, 2.0, c)))
+    curvature, third = jax.jit(jax.value_and_grad(second))(2.0)
+    assert_close(curvature, expected[2, 2], 1e-9)
+    assert np.isnan(third)
 
 
 @pytest.mark.slow

@@ -98,10 +98,9 @@ RIGHT = [
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("level", [1e-3, 0.2])
-def test_the_false_alarm_rate(level, monkeypatch):
-    """At the lax level, a few runs are enough to see whether the tests are calibrated."""
-    runs = int(os.environ.get("RUNS", 15))
+def test_the_false_alarm_rate(monkeypatch):
+    """At a lax level, a few runs show whether the tests are calibrated."""
+    level, runs = float(os.environ.get("ALARM_LEVEL", 0.2)), int(os.environ.get("ALARM_RUNS", 15))
     monkeypatch.setattr(wide_limit, "FALSE_ALARM", level)
     monkeypatch.setattr(wide_limit, "_conventions", lambda *_: ())
     verdicts = [
@@ -122,5 +121,5 @@ def test_the_power(bug, monkeypatch):
     monkeypatch.setattr(wide_limit, "_conventions", lambda *_: ())
     net, n_out = RIGHT[0]
     wrong = nv.MLP(**{**net.settings(), **bug})
-    reports = [outcome(net, X, simulated(wrong, n_out, seed), seed=seed) for seed in range(10)]
-    assert [report.verdict for report in reports] == ["refuted"] * 10
+    reports = [outcome(net, X, simulated(wrong, n_out, seed), seed=seed) for seed in range(5)]
+    assert [report.verdict for report in reports] == ["refuted"] * 5

@@ -113,7 +113,7 @@ def described(error: BaseException) -> str:
 
 
 def containers(dtype: Any = np.float64) -> Iterator[tuple[str, Callable[[Array], Any]]]:
-    """Ways to hand over a copy of an array. A framework that is in use is already imported."""
+    """Ways to hand over a copy of an array. The first call has imported any framework in use."""
     yield "NumPy arrays", lambda values: np.array(values, dtype=dtype)
     if jax := sys.modules.get("jax"):
         yield "JAX arrays", lambda values: jax.numpy.array(np.asarray(values, dtype=dtype))
@@ -148,21 +148,23 @@ class Code:
 
     def adapt(self, probes: Array, parameters: tuple[float, ...]) -> None:
         """Settle on the first way of calling that works at one of `probes`, and note its dtype."""
-        arrays = [(name, wrap, True) for name, wrap in containers(self.dtype)]
-        scalar = float if self.dtype == np.float64 else np.float32
-        singles = [(f"0-d {name}", wrap, False) for name, wrap, _ in arrays]
-        styles: list[Any] = [*arrays, ("one point at a time", scalar, False), *singles]
+        scalar = "one point at a time", float if self.dtype == np.float64 else np.float32, False
+
+        def styles() -> Iterator[Any]:
+            yield from ((name, wrap, True) for name, wrap in containers(self.dtype))
+            yield scalar
+            yield from ((f"0-d {name}", wrap, False) for name, wrap in containers(self.dtype))
 
         def search() -> None:
             for probe in probes.T:
-                for self.style, self._wrap, self._takes_arrays in styles:
+                for self.style, self._wrap, self._takes_arrays in styles():
                     try:
                         found = self._call(np.stack([probe, probe], axis=1), parameters)
                     except (Exception, SystemExit):
                         continue
                     self.dtype = min(self.dtype, found.dtype)
                     return
-            self.style, self._wrap, self._takes_arrays = styles[len(arrays)]
+            self.style, self._wrap, self._takes_arrays = scalar
 
         self.clock.run(search)
 

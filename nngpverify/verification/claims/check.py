@@ -53,7 +53,7 @@ def check(
     kernel = kernel.diff(*vocabulary.variables(diff))
     question = Question(kernel, factor, vocabulary.condition(where))
     options = {"diff": diff, "symbols": symbols, "where": where, "assume": assume, "rtol": rtol}
-    options = {name: _typed(value) for name, value in options.items() if value}
+    options = {name: typed for name, value in options.items() if (typed := _typed(value))}
     options |= {"scale": str(factor)} if factor != 1 else {}
     shown = [] if kernel.expr.has(sympy.Integral) else [_formula(f"{kernel.name}:", kernel.expr)]
 

@@ -52,6 +52,8 @@ class Vocabulary:
             return exact_number(given)
         if isinstance(given, sympy.Lambda):
             raise InputError(f"Give the body of {quoted(given)}, with symbols= for its names.")
+        if given.has(sympy.Integral):
+            raise InputError("The claim holds an integral. Give a closed form, or a function.")
         return checked_size(self._renamed(_standard(given)))
 
     def as_written(self, given: Any) -> sympy.Expr:

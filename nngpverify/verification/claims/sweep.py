@@ -12,18 +12,19 @@ from nngpverify.verification.claims.regions import Mask, correlations
 
 _POINTS, _POINTS_BY_QUADRATURE = 2**15, 2**8
 _BLOCK = 256  # code that integrates may take a large array for each point
-_SHARE_OF_TIME = 0.1
+_SHARE_OF_TIME, _RESERVE = 0.1, 0.7
 _WORST_KEPT = 3
 
 
 def sweep(sparse: Measurement) -> Measurement:
-    """The same points each time; code that has used a tenth of its time gets no more of them."""
+    """The same points each time; slow code gets as many as fit in a tenth of its time."""
     count = _POINTS if sparse.question.is_elementary else _POINTS_BY_QUADRATURE
     points = _blends(sparse.points[:, sparse.in_reach()], count, sparse.dtype)
     points = points[:, _is_asked(sparse, points)]
     clock, values, raised = sparse.code.clock, [], list[str]()
+    reserve = max(clock.left - _SHARE_OF_TIME * clock.limit, _RESERVE * clock.limit)
     for start in range(0, points.shape[1], _BLOCK):
-        if clock.left < (1 - _SHARE_OF_TIME) * clock.limit:
+        if clock.left < reserve:
             break
         found, errors = sparse.call(points[:, start : start + _BLOCK])
         values.append(found)

@@ -205,11 +205,13 @@ def _bivariate_cdf(h: Any, k: Any, r: Any) -> arb:
     if abs(r) == 1:
         return first.min(second) if r == 1 else (first + second - 1).max(arb(0))
 
-    def slope(angle: acb, _: bool) -> acb:
-        sine = angle.sin()
-        return (-((h + k) ** 2) / (4 + 4 * sine) - (h - k) ** 2 / (4 - 4 * sine)).exp()
+    plus, minus = (h + k) * (h + k) / 8, (h - k) * (h - k) / 8
 
-    return first * second + acb.integral(slope, 0, arb(r).asin()).real / (2 * arb.pi())
+    def slope(z: acb, _: bool) -> acb:  # r = tanh(z) moves the singular ends to infinity
+        growth = (2 * z).exp()
+        return (-plus * (1 + 1 / growth) - minus * (1 + growth)).exp() * z.sech()
+
+    return first * second + acb.integral(slope, 0, arb(r).atanh()).real / (2 * arb.pi())
 
 
 _EXACT: dict[str, Any] = {

@@ -90,6 +90,7 @@ def test_the_sweep_keeps_to_where():
     assert report.settings["points"] > 10_000
 
 
+@pytest.mark.slow
 def test_parameters_go_by_name_where_the_function_has_their_names():
     assert nv.check("a*x + b", lambda var1, var2, cov, *, b, a: a * a * cov + b * b)
 
@@ -168,6 +169,7 @@ def test_a_loop_is_stopped_at_the_time_limit():
         assert not thread.is_alive()
 
 
+@pytest.mark.slow
 def test_a_blocked_function_does_not_block_exit():
     script = (
         "import time, nngpverify as nv\n"
@@ -192,6 +194,18 @@ def test_pytorch_code():
     report = nv.check("relu", lambda *point: relu(*point, xp=torch))
     assert (report.verdict, report.settings["called with"]) == ("verified", "PyTorch tensors")
     assert not nv.check("relu", lambda *point: relu(*point, xp=torch, clip=1 - 1e-7))
+
+
+@pytest.mark.slow
+def test_code_that_imports_its_framework_when_called(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.delitem(sys.modules, "torch")
+
+    def late(var1, var2, cov):
+        sys.modules["torch"] = torch
+        return torch.clone(cov)
+
+    assert nv.check("identity", late).settings["called with"] == "PyTorch tensors"
 
 
 @pytest.mark.slow

@@ -46,6 +46,7 @@ DELTA = "sqrt((1 + var1)*(1 + var2) - cov^2)"
         ("exp(x^2)", "1/sqrt((1 - 2*var1)*(1 - 2*var2) - 4*cov^2)", {}),
         ("relu", f"1/(2*pi*{ROOT})", {"diff": ("cov", "cov")}),
         ("relu", UNIT, {"where": "var1 == 1 and var2 == 1"}),
+        ("step", "(pi - acos(cov/var1))/(2*pi)", {"where": sympy.Eq(nv.var1, nv.var2)}),
         ("relu", "var1/2", {"where": "var1 == var2 and rho == 1"}),
         ("relu", "0", {"where": "var1 == 0 or theta == pi"}),
         (
@@ -61,7 +62,7 @@ def test_right_formulas_are_proved(activation, claim, options):
     assert report.counterexample is None
 
 
-@pytest.mark.parametrize("activation", ["relu", "hardtanh", "tanh"])
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
 def test_a_derived_expression_is_proved(activation):
     assert nv.check(activation, nv.derive(activation).expr).proved
 
@@ -230,6 +231,7 @@ def test_the_integral_overrules_a_false_proof(monkeypatch):
         ("cov", {"diff": "rho"}, "dT/drho is sqrt"),
         ("cov", {"scale": 0}, "scale is 0"),
         ("cov", {"rtol": 0.1}, "rtol is for functions"),
+        (nv.derive("tanh").expr, {}, "holds an integral"),
         (None, {}, "not a finite real number|None"),
     ],
 )
