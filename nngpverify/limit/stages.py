@@ -14,6 +14,7 @@ from nngpverify.limit.near import NearParallel, slope_jumps
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.layers import Dense
+from nngpverify.runtime.memory import require_memory
 
 if TYPE_CHECKING:
     from nngpverify.series.gram import SeriesLayer
@@ -99,6 +100,8 @@ def recursion(
 
     `start` is the NTK of those features, if they come from earlier layers.
     """
+    advice = "Use fewer rows at a time, or a smaller depth."
+    require_memory((len(layers), 6, len(mean_squares)), "The table of layers and rows", advice)
     rows = np.empty((len(layers), 5, len(mean_squares)))
     variances = np.empty((len(layers), len(mean_squares)))
     codes, slopes, keep = [], [], variances.size <= _KEPT_SERIES

@@ -187,6 +187,12 @@ def test_inputs_of_other_types():
         (lambda _: nv.MLP(depth=1, activation="sign").ntk([[1.0]]), "NTK of 'sign' is infinite"),
         (lambda _: nv.MLP(depth=1, activation="relu", weight_var=-1), "weight_var"),
         (lambda _: nv.MLP(depth=2, activation="relu", bias_var=[0, 0]), "needs 3"),
+        (
+            lambda _: nv.MLP(depth=10**4, activation="relu").nngp(
+                np.ones((10**7, 1)), diagonal=True
+            ),
+            "GB",
+        ),
         (lambda _: nv.MLP(depth=10**9, activation="relu"), "limited"),
     ],
 )
