@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from nngpverify.codegen.loop import layer_code
 from nngpverify.limit.matrix import is_universal
 from nngpverify.limit.posterior.problem import Problem
 from nngpverify.model.arrays import Array
 from nngpverify.model.layers import is_generalised
 
-_IN_A_LAYER = 1.5e-15
+_IN_A_LAYER, _IN_A_SERIES = 1.5e-15, 4e-15
 _NUDGE = 1 + 2.0**-51
 _MARGIN = 4
 _CALM = 2e-13  # up to here, assume that some inputs are close, rather than look
@@ -40,6 +41,7 @@ def kernel_error(problem: Problem) -> tuple[float, str]:
         found = net.nngp_estimate(_spread(problem.inputs, _SAMPLED_ROWS))
         cause = "a non-Gaussian first layer is integrated numerically"
         return usual + _of_matrix(found.error, found.value), cause
+    usual += sum(_IN_A_SERIES - _IN_A_LAYER for s in net.activations if not layer_code(s))
     x = _spread(problem.x_train, _PROBED_ROWS)
     variance = problem.prior_variance(x)
     worst = _relative(net.nngp(x, x * _NUDGE).diagonal() - variance, variance)

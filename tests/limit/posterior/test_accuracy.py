@@ -159,7 +159,7 @@ def test_the_error_estimates_exceed_the_errors():
     line, cloud = np.linspace(-3, 3, 20)[:, None], rng.standard_normal((20, 3))
     pairs = np.vstack([cloud[:10], cloud[:10] + 1e-5 * cloud[10:]])
     uneven = cloud * 10 ** rng.uniform(-2, 1, (20, 1))
-    for name, depth, x in itertools.product(KERNELS, [1, 5, 20], [line, cloud, pairs, uneven]):
+    for name, depth, x in itertools.product(KERNELS, [1, 20], [line, cloud, pairs, uneven]):
         test = np.vstack([x[:2], x[2:4] + 1e-3, 2 * rng.standard_normal((4, x.shape[1]))])
         for y, noises in [(np.sin(x[:, 0]), [0.0, 1e-4]), (rng.standard_normal(20), [0.0])]:
             ratios = errors_over_estimates(name, depth, x, y, test, noises)

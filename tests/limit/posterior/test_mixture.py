@@ -132,7 +132,7 @@ def test_bad_likelihoods(likelihood):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("scale", "width", "draws"), [(1, 32, 1000), (1, 3, 1000), (3, 4, 3500)])
+@pytest.mark.parametrize(("scale", "width", "draws"), [(1, 32, 1000), (1, 3, 1000), (3, 4, 7000)])
 def test_standard_errors_are_calibrated(scale, width, draws):
     truth = posterior(scale * Y, width=width, draws=1_000_000, seed=1000)
     runs = [posterior(scale * Y, width=width, draws=draws, seed=seed) for seed in range(300)]

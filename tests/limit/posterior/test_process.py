@@ -74,7 +74,7 @@ def test_any_scale(inputs, targets):
 def test_inputs_with_no_prior_variance():
     net, x = nv.MLP(depth=1, activation="relu"), np.vstack([X[:3], np.zeros(3)])
     p = nv.posterior(net, x, Y[:4], x[::-1], noise_var=0.1)
-    assert not (p.mean[0].any() or p.variance[0] or p.sample(2)[:, 0].any())
+    assert not np.any([*p.mean[0], p.variance[0], *p.sample(2)[:, 0].ravel()])
     with pytest.raises(nv.InputError, match=r"Row 3 of x_train .* has no prior variance"):
         nv.posterior(net, x, Y[:4], x, noise_var=0)
 
