@@ -16,8 +16,6 @@ import numpy as np
 from nngpverify.finite.layer import LayerDraw
 from nngpverify.finite.moments import Moments
 from nngpverify.finite.sampler import Sampler
-from nngpverify.limit.fluctuations.sobol import Sobol
-from nngpverify.limit.generalised.fluctuations import sampled_fluctuations
 from nngpverify.limit.generalised.gram import gram_estimate
 from nngpverify.limit.generalised.vector import REPLICATES
 from nngpverify.model.architecture import Architecture
@@ -27,8 +25,8 @@ from nngpverify.model.estimate import Estimate
 from nngpverify.model.limits import whole_number
 from nngpverify.report.data import Section, Table, Verdict, overall
 from nngpverify.verification import simulation_plan as plan
+from nngpverify.verification.architecture_expansion import expansion_section
 from nngpverify.verification.architecture_identity import Residuals
-from nngpverify.verification.simulation_expansion import entry_scale
 from nngpverify.verification.simulation_identities import scores, threshold
 
 _TITLE = "Simulated finite networks"
@@ -97,7 +95,8 @@ class _Run:
             draws = min(max(plan.round_up(needed), _LEAST_DRAWS), most)
         drawn = {width: self._draw(width, draws, stream=0) for width in self.samplers}
         self.progress("Applying the delta method", 0.0)
-        output = self._output(Moments.of(drawn[widest][-1]), widest)
+        moments = Moments.of(drawn[widest][-1])
+        output = expansion_section(self.net, self.x, moments, widest, self.seed, self._slack)
         return [self._first_layer(), self._identity(drawn, draws, bar), output], draws
 
     def _work(self) -> float:
@@ -201,50 +200,6 @@ class _Run:
         kernel, error = gram_estimate(self.net, self.x, None, False, self.seed)
         return float(3e-4 + 6 * error.max() / (kernel.max() or 1.0))
 
-    def _output(self, drawn: Moments, width: int) -> Section:
-        """The mean of the output's S against K + B, and its variance against C."""
-        widths = (width,) * self.net.depth
-        f = sampled_fluctuations(self.net, self.x, widths, 1, Sobol((self.seed,)))
-        scale, bar = entry_scale(f.kernel) + 1e-6 * f.kernel.max(), threshold(f.kernel.size)
-        # The expansion's small parameter is the relative variance of S; remainders are its square.
-        small = min(float((f.variance / (scale**2 + 1e-300)).max()), 1e6)
-        small += 5 * self.net.depth / width
-        mean_error = np.hypot(np.sqrt(f.variance / drawn.count), f.mean_shift_error)
-        variance_error = np.fmax(drawn.variance_error, f.variance * math.sqrt(2 / drawn.count))
-        variance_error = np.hypot(variance_error, f.variance_error)
-        mean_room = bar * mean_error + (small**2 + self._slack) * scale
-        variance_room = bar * variance_error + 4 * small * f.variance + (small * scale) ** 2 / 25
-        agrees = (np.abs(drawn.mean - f.kernel - f.mean_shift) <= mean_room).all() and (
-            np.abs(drawn.variance - f.variance) <= variance_room
-        ).all()
-        size = self.net.layers[-1].positions
-        columns = [
-            (f.kernel + f.mean_shift, np.hypot(f.mean_shift_error, self._slack / 6 * scale)),
-            (drawn.mean, drawn.mean_error),
-            (f.variance, f.variance_error),
-            (drawn.variance, drawn.variance_error),
-        ]
-        table = Table(
-            f"The output's S at width {width}, against the limit K = nngp(x), its bias B and the "
-            "delta method's variance" + (", at the first position." if size > 1 else "."),
-            ["entry", "K + B", "mean of S", "delta method", "variance of S"],
-            [
-                [f"{a}, {b}", *(_estimate(c, (a * size, b * size)) for c in columns)]
-                for a, b in zip(*np.triu_indices(len(self.x)), strict=True)
-            ],
-        )
-        if agrees and small <= 0.25:
-            summary = (
-                f"At width {width}, the mean of S agrees with nngp(x) and its variance with the "
-                "delta method, within noise and the terms of order 1/n^2."
-            )
-            return Section("", summary, "verified", None, [table])
-        summary = (
-            f"At width {width}, S is not yet as the expansion in 1/n says. That refutes nothing: "
-            f"try width {plan.round_up(max(8, 20 * small) * width)}."
-        )
-        return Section("", summary, "inconclusive", None, [table])
-
 
 def _neurons_needed(residuals: Array, bar: float) -> float:
     """For RESOLUTION at the noisiest layer, on its quietest input that has any variance."""
@@ -255,7 +210,3 @@ def _neurons_needed(residuals: Array, bar: float) -> float:
 
 def _first_kernel(draws: Iterator[LayerDraw]) -> tuple[Array]:
     return (next(draws).kernel,)
-
-
-def _estimate(column: tuple[Array, Array], at: Any) -> Estimate:
-    return Estimate(float(column[0][at]), float(column[1][at]), "standard error")
