@@ -75,7 +75,7 @@ class Kernel:
         """The outcome of checking `expr` by differentiation, apart from the rules that found it."""
         if not self.is_closed_form:
             return Certificate((("there is no closed form to certify", False),))
-        return certify(self.expectation, self.expr)
+        return certify(kernel_of(self.activation), self.expr, self.variables)
 
     def latex(self) -> str:
         return derivation.latex(self.expr)

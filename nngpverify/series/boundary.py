@@ -61,6 +61,8 @@ def near_boundary(
     left: Side, right: Side, rho: Array, gap: Array, reuse: float = 1.0
 ) -> tuple[Array, Array]:
     """The same for many entries. `reuse` is how many calls like this one are to be expected."""
+    if left.f == right.f:
+        left, right = _larger_first(left, right)
     points = [left.sigmas[left.which], right.sigmas[right.which], np.sqrt(gap)]
     values, errors = np.empty((2, len(gap)))
     for sign, chosen, box in _octaves(left, right, rho, points):
@@ -85,6 +87,15 @@ def near_boundary(
             values[chosen] = _evaluate(table.series, box, *sides, points[2][chosen])
             errors[chosen] = table.error
     return values, errors
+
+
+def _larger_first(left: Side, right: Side) -> tuple[Side, Side]:
+    """With one function on both sides, a pair of octaves needs a table in one order only."""
+    sigmas, i, j = np.append(left.sigmas, right.sigmas), left.which, right.which + len(left.sigmas)
+    octaves = np.frexp(sigmas)[1]
+    swapped = octaves[i] < octaves[j]
+    first, second = np.where(swapped, j, i), np.where(swapped, i, j)
+    return Side(left.f, sigmas, first), Side(left.f, sigmas, second)
 
 
 def _octaves(

@@ -6,9 +6,9 @@ solution of the heat equation, of Gaussian growth, that tends to f as the varian
 derivation supplies candidates for these functions; nothing about them is taken on trust.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from fractions import Fraction
+from dataclasses import dataclass
 from functools import lru_cache
 
 import sympy
@@ -18,7 +18,7 @@ from nngpverify.model.errors import InputError
 from nngpverify.model.expectation import Expectation
 from nngpverify.model.pieces import inner_point
 from nngpverify.model.roots import sign_of
-from nngpverify.model.symbols import cov, var1, var2, x
+from nngpverify.model.symbols import ARGUMENTS, cov, var1, var2, x
 from nngpverify.symbolic.derivation import derive, domain_of
 from nngpverify.symbolic.domain import covariance_domain
 from nngpverify.symbolic.identity import Prover
@@ -45,21 +45,19 @@ class Certificate:
         return "not proved: " + "; ".join(name for name, holds in self.conditions if not holds)
 
 
-def certify(expectation: Expectation, claim: sympy.Expr) -> Certificate:
-    """Try to prove that `claim` is the expectation, inside the domain."""
-    base = replace(expectation, left_order=0, right_order=0, scale=Fraction(1))
-    witness, conditions = _witness(base)
+def certify(kernel: Expectation, claim: sympy.Expr, variables: Sequence[str] = ()) -> Certificate:
+    """Try to prove that `claim` is the kernel, or its partial in `variables`, inside the domain.
+
+    The partial is taken literally here, where every other witness relies on Price's theorem.
+    """
+    witness, conditions = _witness(kernel)
     if witness is None:
         return Certificate(conditions)
-    # Price's theorem: a derivative of f or g is one in cov, or half of one in a variance.
-    left, right = expectation.left_order, expectation.right_order
-    both = left % 2 * (right % 2)
-    truth = witness.diff((_M1, left % 2 - both), (_M2, right % 2 - both))
-    truth = truth.xreplace({_M1: sympy.S.Zero, _M2: sympy.S.Zero})
-    truth = truth.diff((cov, both), (var1, left // 2), (var2, right // 2))
-    truth *= sympy.Rational(expectation.scale) * 2 ** (left // 2 + right // 2)
-    name = "the claim is this derivative of F" if left or right else "the claim is F"
-    agrees = Prover(domain_of(base)).is_zero(claim - truth)
+    truth = witness.xreplace({_M1: sympy.S.Zero, _M2: sympy.S.Zero})
+    for symbol in ARGUMENTS:
+        truth = truth.diff((symbol, variables.count(symbol.name)))
+    name = "the claim is this derivative of F" if variables else "the claim is F"
+    agrees = Prover(domain_of(kernel)).is_zero(claim - truth)
     return Certificate((*conditions, (f"at zero means, {name}", agrees)))
 
 

@@ -98,7 +98,10 @@ class _GatedMoments:
             return {}
         for i in (0, 1):
             if powers[i] and orders[i] and not self.noise[i]:
-                return self._remove_power_at_spike(i, _moved(powers, i, -1), orders)
+                # A power meets a spike before any derivative of one: u delta(u - c) = c delta.
+                assert orders[i] == 1
+                place = -self.shift[i] / self.slope[i]
+                return self._combine((place, _moved(powers, i, -1), orders))
         if any(powers):
             i = 0 if powers[0] else 1
             return self._stein(i, _moved(powers, i, -1), orders)
@@ -118,13 +121,6 @@ class _GatedMoments:
             terms.append((weight * powers[j], _moved(powers, j, -1), orders))
             terms.append((weight * self.slope[j], powers, _moved(orders, j, 1)))
         return self._combine(*terms)
-
-    def _remove_power_at_spike(self, i: int, powers: Pair, orders: Pair) -> Form:
-        """y delta^(k)(y) = -k delta^(k-1)(y), with y = slope u + shift."""
-        return self._combine(
-            (-self.shift[i] / self.slope[i], powers, orders),
-            (self.slope[i] ** -1 * (1 - orders[i]), powers, _moved(orders, i, -1)),
-        )
 
     def _differentiate(self, i: int, orders: Pair) -> Form:
         """One more derivative of gate i, from the identity (y + Cov . grad) density = 0."""

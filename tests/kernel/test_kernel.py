@@ -43,6 +43,14 @@ def test_derivatives_on_the_diagonal_are_limits():
     assert nv.derive("erf").diff("cov")(4, 4, 1) == pytest.approx(0.145099112489, rel=1e-11)
 
 
+@pytest.mark.parametrize("name", ["relu", "elu", "sign"])
+def test_derivatives_at_zero_variance_are_limits(name):
+    for point in (0, 2, 0), (2, 0, 0), (0, 0, 0):
+        for variable in "var1", "cov":
+            truth = float(nv.reference(name, *point, digits=16, diff=variable).value)
+            assert nv.derive(name).diff(variable)(*point) == pytest.approx(truth, abs=1e-14)
+
+
 @pytest.mark.parametrize("digits", [15, 30, 100])
 def test_evalf_gives_the_digits_asked_for(digits):
     value = nv.derive("erf").evalf(1, 2, "1/3", digits=digits)

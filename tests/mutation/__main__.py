@@ -1,6 +1,6 @@
 """Plant each fault in a copy of the project, and report what catches it.
 
-`python -m tests.mutation [NUMBER ...]`. It takes about a quarter of an hour.
+`python -m tests.mutation [NUMBER ...]`. It takes about half an hour.
 """
 
 import os
@@ -40,6 +40,8 @@ def main(chosen):
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "project")
         shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "mutation"))
+        if found := catcher(copy, "kernel"):
+            sys.exit(f"With no fault planted, this already fails: {found}")
         for number in chosen or range(len(faults)):
             owner, file, right, wrong = faults[number]
             path = copy / "nngpverify" / file

@@ -7,7 +7,7 @@ FAULTS = {
         ("symbolic/gaussian.py", "pull[i] * shift[i] / 2", "pull[i] * shift[i]"),
         ("symbolic/gaussian.py", "weight * powers[j], _moved", "weight, _moved"),
         ("symbolic/gaussian.py", "(var1, decay[1]), (var2, decay[0])", "(var1, decay[0]), (var2, decay[1])"),
-        ("symbolic/gaussian.py", "(1 - orders[i]), powers", "(orders[i] - 1), powers"),
+        ("symbolic/gaussian.py", "place = -self.shift[i]", "place = self.shift[i]"),
         ("symbolic/gaussian.py", "self.level[1 - i] - self.link", "self.level[1 - i] + self.link"),
         ("symbolic/atoms.py", "1 / (2 * size**2)", "1 / size**2"),
         ("symbolic/atoms.py", "Gate(side, -side * point)", "Gate(side, side * point)"),
@@ -23,7 +23,7 @@ FAULTS = {
         ("codegen/angles.py", "by_side(shape, -shape)", "by_side(-shape, shape)"),
         ("codegen/fits.py", "_INVERSE_TOLERANCE = 2**55", "_INVERSE_TOLERANCE = 2**45"),
         ("codegen/preludes/numpy.py.in", "area <= 2e-6 * whole", "area <= 0.0"),
-        ("codegen/preludes/torch.py.in", "else 4096.0", "else 67108864.0"),
+        ("codegen/preludes/torch.py.in", "torch.where(s.isinf(), 0.0, s) for", "s for"),
     ],
     "limit/test_gram.py": [
         ("codegen/builtin/relu.py", "0.01500527193595273", "0.01500527193695273"),
@@ -45,8 +45,8 @@ FAULTS = {
         ("finite/layer.py", "rng, (networks, 1, width)", "rng, (networks, points, width)"),
         ("finite/factor.py", "vectors * np.sqrt(values)", "vectors.mT * np.sqrt(values)"),
         ("finite/sampler.py", "spawn_key=(*stream, i)", "spawn_key=(*stream, 0)"),
-        ("model/laws.py", "values *= 1 / _ROOT2", "values *= 1"),
     ],
+    "model": [("model/laws.py", "values *= 1 / _ROOT2", "values *= 1")],
     "limit": [
         ("symbolic/moments.py", "powers = ((2, 0), (0, 2), (1, 1))", "powers = ((0, 2), (2, 0), (1, 1))"),
         ("limit/moments.py", "gain**2 * (new / width + old)", "gain**2 * new / width + gain * old"),
