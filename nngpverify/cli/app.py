@@ -19,11 +19,8 @@ from nngpverify.cli.output import Status, complain, emit
 from nngpverify.model.errors import InputError
 from nngpverify.model.version import __version__
 
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+# No option may have a short form: -h would be found in the formula -theta, and exit with status 0.
+app = typer.Typer(add_completion=False, rich_markup_mode=None)
 app.command()(verify)
 app.command()(derive)
 app.command(context_settings={"ignore_unknown_options": True})(check)  # a formula may begin with -
@@ -46,6 +43,8 @@ def overview(
     130 interrupted.
     """
     if version:
+        if context.invoked_subcommand:
+            raise InputError("--version stands alone. Leave it out to run a command.")
         emit(f"nngpverify {__version__}\n")
         raise typer.Exit
     if context.invoked_subcommand is None:

@@ -10,9 +10,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
 import nngpverify as nv
 from nngpverify.cli import options
+from nngpverify.cli.app import app
 
 PROBE = """
 import signal, time, typer, nngpverify as nv
@@ -41,8 +43,6 @@ app.command()(probe)
 
 @pytest.fixture
 def probe(cli, monkeypatch):
-    from nngpverify.cli.app import app
-
     monkeypatch.setattr(app, "registered_commands", [*app.registered_commands])
     exec(PROBE, {})
     return lambda *arguments: cli("probe", *arguments)
@@ -87,6 +87,14 @@ def test_usage_errors(cli, arguments):
     assert (result.status, result.out) == (2, "")
     assert "--help" in result.err
     assert "\x1b" not in result.err
+
+
+def test_no_formula_is_taken_for_an_option(cli):
+    for name in typer.main.get_command(app).commands:
+        for formula in ("-tanh(x)", "-h"):
+            result = cli(name, formula)
+            assert (result.status, result.out) == (2, "")
+    assert cli("--version", "check", "relu", "0").status == 2
 
 
 def test_version(cli):

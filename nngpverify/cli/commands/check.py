@@ -15,6 +15,7 @@ from nngpverify.cli.output import Progress, deliver
 from nngpverify.model.errors import InputError, quoted
 
 _IN_FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>[\w.]*))?")
+_OPTION = re.compile(r"--[A-Za-z]")
 _LEAST_SECONDS_TO_LOAD = 60  # importing a framework is slow
 
 
@@ -54,7 +55,8 @@ def check(
         str, Option("--dtype", metavar="TYPE", help="Call code with float64 or float32.")
     ] = "float64",
     timeout: Annotated[
-        float, Option("--timeout", metavar="SECONDS", help="The time that code may take.")
+        float,
+        Option("--timeout", metavar="SECONDS", help="The time allowed to a formula or to code."),
     ] = 20.0,
     as_json: options.Json = False,
     report: options.ReportFile = None,
@@ -63,6 +65,8 @@ def check(
 
     A function takes (var1, var2, cov). Its file is run as Python; a formula never is.
     """
+    for argument in filter(_OPTION.match, (activation, claim)):  # the parser lets any through
+        context.fail(f"No such option: {quoted(argument)}.")
 
     def job(progress: Progress) -> "nv.Report":
         with redirect_stdout(sys.stderr):  # what the user's code prints is not the report

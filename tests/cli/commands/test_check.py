@@ -43,7 +43,9 @@ def test_a_refuted_formula_has_status_1_and_a_page(check):
 
 
 def test_a_formula_may_begin_with_a_minus(check):
-    assert check("step", "-theta/(2*pi) + 1/2").status == 0
+    right, wrong = check("step", "-theta/(2*pi) + 1/2"), check("step", "-theta/(2*pi)+1")
+    assert (right.status, right.out[:8]) == (0, "VERIFIED")
+    assert (wrong.status, wrong.out[:7]) == (1, "REFUTED")
 
 
 def test_what_code_prints_stays_out_of_the_report(check):
@@ -67,6 +69,8 @@ def test_the_status_of_wrong_and_of_slow_code(check):
         (["q"], "--symbol"),
         (["q", "--symbol", "q"], "NAME=FORMULA"),
         (["cov", "--wher", "cov > 0"], "--help"),
+        (["cov", "-h"], "--help"),
+        (["--cov"], "No such option"),
     ],
 )
 def test_bad_input(check, arguments, words):
