@@ -59,7 +59,7 @@ def expansion_section(
         return Section("", summary, "verified", None, [table])
     summary = (
         f"At width {width}, S is not yet as the expansion in 1/n says. That refutes nothing: "
-        f"try width {plan.round_up(max(8, 20 * small) * width)}."
+        + plan.width_advice(max(8, 20 * small) * width)
     )
     return Section("", summary, "inconclusive", None, [table])
 

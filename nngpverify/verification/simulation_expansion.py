@@ -10,7 +10,7 @@ from nngpverify.model.arrays import Array
 from nngpverify.model.estimate import Estimate
 from nngpverify.model.layers import Network
 from nngpverify.report.data import Block, Curve, Plot, Section, Table, Verdict
-from nngpverify.verification.simulation_plan import round_up
+from nngpverify.verification.simulation_plan import round_up, width_advice
 
 _COARSEST = 0.05  # without exact identities, the largest relative room that counts as a test
 
@@ -88,10 +88,9 @@ def against_delta_method(
             "method, within noise and the terms of order 1/n^2."
         )
         return Section("", summary, "verified", None, blocks)
-    wider = round_up(max(8 * widest, 20 * small * widest))
     summary = (
         f"At width {widest}, S is not yet as the expansion in 1/n says. That refutes nothing: "
-        f"try width {wider}."
+        + width_advice(max(8, 20 * small) * widest)
     )
     return Section("", summary, "inconclusive", None, blocks)
 

@@ -13,6 +13,7 @@ from nngpverify.verification.simulation_identities import Conditional
 MOST_ROWS = 4
 WIDTHS = (64, 512, 4096)
 LITERAL_WIDTHS = (16, 64, 256)  # a weight matrix costs n^2
+_WIDEST = 1_000_000  # worth advising: a run then takes minutes
 RESOLUTION = 0.01  # "verified" needs the power to refute this error in any layer's weight variance
 _POWER = 3.0  # standard errors by which that error must clear the threshold
 LEAST_DRAWS, USUAL_DRAWS, MOST_DRAWS = 500, 1000, 20_000
@@ -57,6 +58,16 @@ def neurons_needed(net: Network, kernels: Array, limit: float) -> float:
         if law.usable.any():
             noise = max(noise, float(law.deviation.diagonal()[law.usable.diagonal()].min()))
     return ((limit + _POWER) * noise / RESOLUTION) ** 2
+
+
+def width_advice(needed: float) -> str:
+    """What to do when the expansion in 1/n holds only from the width `needed`."""
+    if needed <= _WIDEST:
+        return f"try width {round_up(needed)}."
+    return (
+        "S fluctuates too much for it at any width that can be simulated. Try a smaller "
+        "weight_var, smaller inputs or fewer layers."
+    )
 
 
 def round_up(count: float) -> int:

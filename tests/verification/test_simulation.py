@@ -8,6 +8,7 @@ import nngpverify as nv
 from nngpverify.report.data import Plot
 from nngpverify.verification import simulation, simulation_expansion
 from nngpverify.verification.simulation import simulation_section
+from nngpverify.verification.simulation_plan import width_advice
 
 X = np.array([[1.0, 0.5, -1.0], [0.3, -2.0, 0.1]])
 AWKWARD = np.array([X[0], X[0], -X[0], 0 * X[0]])
@@ -133,3 +134,9 @@ def test_the_defaults_refute_a_percent_in_any_one_layer(activation, depth):
         variances = [2 + 0.02 * (-1) ** layer * (layer == other) for other in range(depth + 1)]
         wrong = mlp(activation, depth, variances, bias_var=0.1)
         assert simulation_section(net, X, seed=layer, simulated=wrong).verdict == "refuted"
+
+
+def test_no_width_is_advised_that_cannot_be_simulated():
+    assert width_advice(32_768) == "try width 33000."
+    for needed in (1.2e11, float("inf"), float("nan")):
+        assert "smaller weight_var" in width_advice(needed)
