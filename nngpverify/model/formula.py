@@ -4,7 +4,7 @@ import ast
 import difflib
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -17,6 +17,7 @@ from nngpverify.model.limits import MAX_CONSTANT_DIGITS, MAX_EXPONENT, MAX_FORMU
 from nngpverify.model.syntax import parse_syntax
 
 Lookup = Callable[[str], sympy.Expr]
+Functions = Mapping[str, Callable[..., sympy.Expr]]
 
 
 def _power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
@@ -59,6 +60,7 @@ _FUNCTIONS: dict[str, Callable[..., sympy.Expr]] = {
     "expm1": lambda z: sympy.exp(z) - 1,
     "heaviside": _heaviside,
     "log1p": lambda z: sympy.log(1 + z),
+    "logaddexp": lambda a, b: a + sympy.log(1 + sympy.exp(b - a)),
     "max": lambda first, second, *more: sympy.Max(first, second, *more),
     "min": lambda first, second, *more: sympy.Min(first, second, *more),
     "normal_cdf": lambda z: (1 + sympy.erf(z / sympy.sqrt(2))) / 2,
@@ -85,9 +87,9 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
-def parse_formula(text: str, lookup: Lookup) -> sympy.Expr:
-    """The expression that `text` spells. `lookup` gives the value of each name in it."""
-    return _Builder(lookup).number(parse_syntax(text))
+def parse_formula(text: str, lookup: Lookup, extra: Functions | None = None) -> sympy.Expr:
+    """The expression that `text` spells. `lookup` gives its names, and `extra` more functions."""
+    return _Builder(lookup, extra).number(parse_syntax(text))
 
 
 def parse_condition(text: str, lookup: Lookup) -> Boolean:
@@ -132,8 +134,8 @@ def checked_size(expr: sympy.Expr) -> sympy.Expr:
 
 
 class _Builder:
-    def __init__(self, lookup: Lookup) -> None:
-        self.lookup = lookup
+    def __init__(self, lookup: Lookup, extra: Functions | None = None) -> None:
+        self.lookup, self.functions = lookup, {**_FUNCTIONS, **(extra or {})}
 
     def number(self, node: ast.expr) -> sympy.Expr:
         try:
@@ -160,7 +162,7 @@ class _Builder:
                 return sympy.Piecewise(*branches)
             case ast.Call(ast.Name(name), arguments, keywords):
                 named = {str(keyword.arg): self.number(keyword.value) for keyword in keywords}
-                return _call(name, [self.number(argument) for argument in arguments], named)
+                return _call(self.functions, name, [*map(self.number, arguments)], named)
         return sympy.Piecewise((1, self.condition(node)), (0, True))
 
     def condition(self, node: ast.expr) -> Boolean:
@@ -185,10 +187,12 @@ class _Builder:
         )
 
 
-def _call(spelling: str, arguments: list[sympy.Expr], named: dict[str, sympy.Expr]) -> sympy.Expr:
+def _call(
+    functions: Functions, spelling: str, arguments: list[sympy.Expr], named: dict[str, sympy.Expr]
+) -> sympy.Expr:
     name = standard_name(spelling)
-    if name in _FUNCTIONS:
-        function = _FUNCTIONS[name]
+    if name in functions:
+        function = functions[name]
         try:
             if named and function is not _clip:
                 raise TypeError
@@ -200,7 +204,7 @@ def _call(spelling: str, arguments: list[sympy.Expr], named: dict[str, sympy.Exp
         if unknown := named.keys() - _PARAMETER_KEYWORDS:
             raise InputError(f"{spelling} has no argument {quoted(min(unknown))}.")
         return named_formula(name, *arguments, *named.values())
-    known = sorted({*_FUNCTIONS, *CATALOGUE, "where"})
+    known = sorted({*functions, *CATALOGUE, "where"})
     close = difflib.get_close_matches(name, known, n=1)
     advice = f"Did you mean {close[0]}?" if close else f"Known functions: {', '.join(known)}."
     raise InputError(f"Unknown function {quoted(spelling)}. {advice} For a product, write *.")

@@ -26,11 +26,11 @@ _one_at_a_time = threading.RLock()  # the warning filters belong to the whole pr
 
 
 class OutOfTimeError(Exception):
-    """The user's code did not return."""
+    """A job did not return in time."""
 
 
 class Clock:
-    """The seconds that a user's code may still take."""
+    """The seconds that a user's code, or the work on a formula, may still take."""
 
     def __init__(self, seconds: float) -> None:
         self.limit = self.left = positive_number("timeout", seconds)

@@ -40,8 +40,8 @@ def check(
     """Whether `claim` is `scale` times E[s(u) s(v)], or its derivative `diff`, where `where` holds.
 
     A formula, as text or SymPy, may use var1, var2, cov, rho, theta and the names in `symbols`.
-    It must be exact. A function takes (var1, var2, cov, *parameters) in `dtype`, may use `timeout`
-    seconds, and must be within `rtol`, or with `strict` within 8 ULP times the condition number.
+    It must be exact. A function takes (var1, var2, cov, *parameters) in `dtype`, and must be within
+    `rtol`, or with `strict` within 8 ULP times the condition number. Either has `timeout` seconds.
 
     >>> check("step", "(pi - theta)/(2*pi)").proved
     True
@@ -57,23 +57,33 @@ def check(
     options |= {"scale": str(factor)} if factor != 1 else {}
     shown = [] if kernel.expr.has(sympy.Integral) else [_formula(f"{kernel.name}:", kernel.expr)]
 
+    clock = calls.Clock(timeout)
     if callable(claim) and not isinstance(claim, sympy.Basic):
         function = calls.by_name(claim, kernel.parameters)
-        code = calls.Code(function, calls.Clock(timeout), _dtype(dtype))
+        code = calls.Code(function, clock, _dtype(dtype))
         options |= {"strict": True} if strict else {}
         options |= {"dtype": "float32"} if code.dtype == np.float32 else {}
         tolerance = None if rtol is None else calls.positive_number("rtol", rtol)
         finding, label = judge_code(question, code, tolerance, strict), calls.name_of(claim)
     elif rtol is not None:
         raise InputError("rtol is for functions. A formula is either exact or refuted.")
-    elif isinstance(claim, sympy.Expr) and not shown and claim == factor * kernel.expr:
+    elif not shown and _is_copy(claim, factor * kernel.expr):
         in_domain(question, grid((), (), 0))  # refuses an empty domain
         summary = f"The formula is the integral that defines {question.name}."
         finding, label = Finding("verified", "symbolic", summary, [], proved=True), repr(str(claim))
     else:
-        formula = vocabulary.formula(claim)
-        shown.insert(0, _formula("The claim, as it was read:", vocabulary.as_written(claim)))
-        finding, label = judge_formula(question, formula), repr(str(claim))
+        label = repr(str(claim))
+        try:
+            formula = clock.run(lambda: vocabulary.formula(claim))
+            written = clock.run(lambda: vocabulary.as_written(claim))
+            shown.insert(0, _formula("The claim, as it was read:", written))
+            finding = judge_formula(question, formula, clock)
+        except calls.OutOfTimeError:
+            summary = (
+                f"The formula was neither verified nor refuted within the time limit of "
+                f"{clock.limit:g} s. Raise timeout=, or keep to moderate variances with where=."
+            )
+            finding = Finding("inconclusive", "high-precision", summary, [])
 
     shown = [formula for formula in shown if len(formula.text) <= _LONGEST_SHOWN]
     example = finding.counterexample
@@ -89,6 +99,13 @@ def check(
         settings={"activation": kernel.activation.name, **options, **finding.settings},
         command=f"nv.check({', '.join(arguments)})",
     )
+
+
+def _is_copy(claim: Any, expr: sympy.Expr) -> bool:
+    """Whether the claim is `expr` itself, or its printed text."""
+    if isinstance(claim, str):
+        return claim.split() == str(expr).split()
+    return isinstance(claim, sympy.Expr) and bool(claim == expr)
 
 
 def _factor(scale: Any) -> sympy.Expr:

@@ -1,7 +1,7 @@
 """Judge a function: is its formula right, and how accurate is its floating-point arithmetic?"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,8 +19,9 @@ from nngpverify.verification.claims.explanations import Suspect, what_it_is
 from nngpverify.verification.claims.floats import FORMATS, float_samples, reach
 from nngpverify.verification.claims.phrases import short
 from nngpverify.verification.claims.question import Finding, Question
-from nngpverify.verification.claims.regions import Mask, guard, where_it_holds
+from nngpverify.verification.claims.regions import Mask, guard
 from nngpverify.verification.claims.samples import grid, in_domain, unsampled
+from nngpverify.verification.claims.suggestions import where_it_holds
 from nngpverify.verification.claims.trial import Trial
 
 
@@ -29,22 +30,36 @@ def judge_code(question: Question, code: Code, rtol: float | None, strict: bool)
         trials = _trials(question, code, rtol)
     except OutOfTimeError as error:
         return Finding("inconclusive", "high-precision", str(error), [])
-    findings = [_judged(trial, code, strict) for trial in trials]
-    worst = min(findings, key=lambda f: ("refuted", "inconclusive", "verified").index(f.verdict))
-    if worst.verdict == "verified":
-        worst = unsampled(question, in_domain(question, grid((), (), 2))) or worst
+    finding, worst = _worst(trials, strict)
     largest = 4.0 ** reach(question, code.dtype)
     settings = {
         "called with": code.style,
         "dtype": code.dtype.name,
         "rtol": trials[0].rtol,
         "strict": strict,
-        "variances": "all" if strict and question.is_elementary else _between(largest),
+        "variances": "all" if strict and question.is_elementary else f"0, and {_between(largest)}",
         "points": sum(len(trial.samples) + trial.swept for trial in trials),
     }
     if question.kernel.parameters:
         settings["parameters"] = [[phrases.plain(p) for p in t.parameters] for t in trials]
-    return replace(worst, settings=settings)
+
+    def verdict(narrower: Question) -> Finding:
+        return _worst(_trials(narrower, code, rtol), strict)[0]
+
+    counted = worst.in_reach() | strict
+    if finding.verdict == "refuted" and (worst.misses() & counted).any():
+        finding = replace(finding, reasons=_reasons(worst, counted, verdict))
+    return replace(finding, settings=settings)
+
+
+def _worst(trials: list[Trial], strict: bool) -> tuple[Finding, Trial]:
+    """The verdict over all settings of the parameters, and the trial that decides it."""
+    order = ("refuted", "inconclusive", "verified")
+    judged = [(_judged(trial, strict), trial) for trial in trials]
+    finding, trial = min(judged, key=lambda pair: order.index(pair[0].verdict))
+    if finding.verdict == "verified":
+        finding = unsampled(trial.question, in_domain(trial.question, grid((), (), 2))) or finding
+    return finding, trial
 
 
 def _trials(question: Question, code: Code, rtol: float | None) -> list[Trial]:
@@ -60,10 +75,10 @@ def _trials(question: Question, code: Code, rtol: float | None) -> list[Trial]:
 
 
 def _between(largest: float) -> str:
-    return f"0, and {short(1 / largest, 2)} to {short(largest, 2)}"
+    return f"{short(1 / largest, 2)} to {short(largest, 2)}"
 
 
-def _judged(trial: Trial, code: Code, strict: bool) -> Finding:
+def _judged(trial: Trial, strict: bool) -> Finding:
     question, counted = trial.question, trial.in_reach() | strict
     miss = trial.first_miss(counted)
     inexact = trial.first_inexact() if strict and miss is None else None
@@ -77,12 +92,9 @@ def _judged(trial: Trial, code: Code, strict: bool) -> Finding:
             )
         if not _is_confirmed(trial, index):
             return _unconfirmed(trial, index)
-        reasons = [] if inexact else _reasons(trial, code, counted)
         data = {"claimed": trial.values[index], "true": trial.exact.get(index, trial.truth[index])}
         sections = [replace(accuracy, data={**accuracy.data, **data})]
-        return Finding(
-            "refuted", "high-precision", summary, sections, reasons, trial.samples[index]
-        )
+        return Finding("refuted", "high-precision", summary, sections, (), trial.samples[index])
     if (unknown := np.isnan(trial.truth) & counted).any():
         return _unconfirmed(trial, int(np.argmax(unknown)))
     for index in np.flatnonzero(trial.regions()["interior"])[-2:].tolist():
@@ -95,10 +107,12 @@ def _judged(trial: Trial, code: Code, strict: bool) -> Finding:
     )
     remarks = list(lost_digits(trial))
     if (beyond := trial.misses() & ~counted).any():
+        largest = 4.0 ** reach(question, trial.dtype)
         remarks.append(
-            f"The verdict covers variances of {_between(4.0 ** reach(question, trial.dtype))}; "
-            f"strict=True also counts what lies beyond. {_at(trial, int(np.argmax(beyond)))}."
+            f"Positive variances outside {_between(largest)} count only with strict=True."
         )
+        note = f"With strict=True they can, as here. {_at(trial, int(np.argmax(beyond)))}."
+        accuracy = replace(accuracy, summary=f"{accuracy.summary} {note}")
     return Finding("verified", "high-precision", summary, [accuracy], remarks)
 
 
@@ -130,9 +144,9 @@ def _unconfirmed(trial: Trial, index: int) -> Finding:
     return Finding("inconclusive", "high-precision", summary, [])
 
 
-def _reasons(trial: Trial, code: Code, counted: Mask) -> list[str]:
+def _reasons(trial: Trial, counted: Mask, verdict: Callable[[Question], Finding]) -> list[str]:
     def function(*points: Array) -> Array:
-        return code(np.array(points), tuple(map(float, trial.parameters)))[0]
+        return trial.call(np.array(points))[0]
 
     tolerance = max(trial.rtol, FORMATS[trial.dtype.name].tolerance)
     suspect = Suspect(trial.question, trial.parameters, function, tolerance, trial.samples)
@@ -141,6 +155,8 @@ def _reasons(trial: Trial, code: Code, counted: Mask) -> list[str]:
         reasons += what_it_is(suspect)
         if not reasons:
             reasons += _flaws(trial, suspect, counted)
+            points, missed = trial.points[:, counted], trial.misses()[counted]
+            reasons += where_it_holds(trial.question, points, missed, verdict)
     return reasons
 
 
@@ -178,7 +194,6 @@ def _flaws(trial: Trial, suspect: Suspect, counted: Mask) -> Iterator[str]:
             f"{'large' if bias > 0 else 'small'}."
         )
     yield from guard(suspect, trial.points, trial.values, trial.truth, trial.size)
-    yield from where_it_holds(trial.points[:, counted], missed[counted])
     if is_right:
         yield from lost_digits(trial)
 

@@ -1,8 +1,10 @@
 """Judge a formula: by proof, or else by a search for a point at which it is wrong."""
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,12 +17,14 @@ from nngpverify.model.estimate import Estimate
 from nngpverify.report.data import Block, Curve, Evidence, Plot, Section, Table
 from nngpverify.verification.claims import phrases
 from nngpverify.verification.claims.branches import branches, unreached
+from nngpverify.verification.claims.calls import Clock, OutOfTimeError
 from nngpverify.verification.claims.comparison import Comparison, Judge
 from nngpverify.verification.claims.explanations import Suspect, what_it_is
 from nngpverify.verification.claims.proof import proves
 from nngpverify.verification.claims.question import Finding, Question, Sample
-from nngpverify.verification.claims.regions import guard, where_it_holds
+from nngpverify.verification.claims.regions import guard
 from nngpverify.verification.claims.samples import at, grid, in_domain, unsampled
+from nngpverify.verification.claims.suggestions import where_it_holds
 from nngpverify.verification.claims.thresholds import beside_thresholds, switches
 from nngpverify.verification.claims.values import (
     UndecidedError,
@@ -45,8 +49,19 @@ _GROUNDS: dict[str, tuple[Evidence, str]] = {
 _EDGES = "On an edge where it reads 0/0, as rho does at zero variance, it is taken to say nothing."
 
 
-def judge_formula(question: Question, claim: sympy.Expr) -> Finding:
-    judge = Judge(question, claim)
+def judge_formula(question: Question, claim: sympy.Expr, clock: Clock) -> Finding:
+    """Raises OutOfTimeError if there is no verdict by the end of the clock's time."""
+    judge, tried, reasons = Judge(question, claim), list[Comparison](), list[str]()
+    finding = clock.run(lambda: _verdict(judge, tried, time.monotonic() + clock.left / 3))
+    if (example := finding.counterexample) is not None:
+        with suppress(OutOfTimeError):  # the verdict stands without an explanation
+            clock.run(lambda: reasons.extend(_reasons(judge, tried, example)))
+    return replace(finding, reasons=tuple(reasons))
+
+
+def _verdict(judge: Judge, tried: list[Comparison], patience: float = 0) -> Finding:
+    """Fills `tried`. Until the time `patience`, it goes on past a wrong point, to explain it."""
+    question, claim = judge.question, judge.claim
     if judge.is_cheap:
         points = grid((-160, -40, -10, -5, -2, 2, 5, 10, 40, 160), (3, 10, 20, 50, 200), 24)
     else:
@@ -54,9 +69,12 @@ def judge_formula(question: Question, claim: sympy.Expr) -> Finding:
     samples = in_domain(question, points)
     # A proof that fails can take seconds, so a plainly wrong formula is spared the attempt.
     if not judge.compare(samples[len(samples) // 3]).is_wrong and proves(question, claim):
-        witnessed = _witnessed(judge, samples)
-        return _refuted(judge, witnessed) if _any_wrong(witnessed) else _proved(judge, witnessed)
-    tried = [judge.compare(sample) for sample in samples]
+        tried += _witnessed(judge, samples)
+        return _refuted(judge, tried) if _any_wrong(tried) else _proved(judge, tried)
+    for sample in samples:
+        tried.append(judge.compare(sample))
+        if time.monotonic() > patience and _any_wrong(tried):
+            break
     if _any_wrong(tried):
         return _refuted(judge, tried)
     inside = [s for s in samples if s.determinant and s.cov]
@@ -161,11 +179,13 @@ def _refuted(judge: Judge, tried: list[Comparison]) -> Finding:
         *_error_plot(judge, found.sample),
     ]
     section = Section("Counterexample", grounds, "refuted", evidence, blocks, data)
-    reasons = _reasons(judge, tried, found.sample)
-    return Finding("refuted", evidence, summary, [section], reasons, found.sample)
+    return Finding("refuted", evidence, summary, [section], counterexample=found.sample)
 
 
-def _reasons(judge: Judge, tried: list[Comparison], example: Sample) -> list[str]:
+def _reasons(judge: Judge, tried: list[Comparison], example: Sample) -> Iterator[str]:
+    def verdict(question: Question) -> Finding:
+        return _verdict(Judge(question, judge.claim), [])
+
     tried = [c for c in tried if c.outcome != "undecided"]
     samples = sorted((c.sample for c in tried), key=Sample.complexity)
     function = partial(_floats, judge, example.parameters)
@@ -173,7 +193,8 @@ def _reasons(judge: Judge, tried: list[Comparison], example: Sample) -> list[str
         judge.question, example.parameters, function, _TOLERANCE, samples, judge.claim
     )
     if reasons := what_it_is(suspect):
-        return reasons
+        yield from reasons
+        return
     own = [c for c in tried if c.sample.parameters == example.parameters]
     if valued := [c for c in own if c.claimed is not None and c.truth is not None]:
         claimed, truth = np.array([(c.claimed, c.truth) for c in valued], dtype=float).T
@@ -186,7 +207,9 @@ def _reasons(judge: Judge, tried: list[Comparison], example: Sample) -> list[str
         reasons.append(f"At ordinary points it matches to {digits} digits.")
         if digits < _MOST_TYPED_DIGITS and not reasons[:-1]:
             reasons.append("A decimal counts exactly as written: is a constant rounded?")
-    return [*reasons, *where_it_holds(_points(tried), np.array([c.is_wrong for c in tried]))]
+    yield from reasons
+    wrong = np.array([comparison.is_wrong for comparison in tried])
+    yield from where_it_holds(judge.question, _points(tried), wrong, verdict)
 
 
 def _points(tried: list[Comparison]) -> Array:

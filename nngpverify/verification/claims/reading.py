@@ -1,5 +1,6 @@
 """A user's claim and `where` as expressions in the kernel's arguments."""
 
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from nngpverify.model import symbols as standard
 from nngpverify.model.definition import exact_number, standard_expression
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.formula import checked_size, parse_condition, parse_formula
+from nngpverify.model.syntax import parse_syntax
 from nngpverify.symbolic.special import Phi, Phi2
 
 # With the usual positive symbols, SymPy would drop whatever a claim says about zero variance.
@@ -19,6 +21,8 @@ COV = standard.cov
 RHO = COV / (sympy.sqrt(VAR1) * sympy.sqrt(VAR2))
 POSITIVE = {VAR1: standard.var1, VAR2: standard.var2}
 NONNEGATIVE = {standard.var1: VAR1, standard.var2: VAR2}
+_KERNEL_FUNCTIONS = {"phi2": lambda h, k, r: Phi2(h, k, r)}  # the parser counts the arguments
+_LONE_EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
 
 
 class Vocabulary:
@@ -47,7 +51,8 @@ class Vocabulary:
 
     def formula(self, given: Any) -> sympy.Expr:
         if isinstance(given, str):
-            return parse_formula(given, self.lookup)
+            _refuse_assignment(given, "Give the right-hand side alone, and compare with ==.")
+            return parse_formula(given, self.lookup, _KERNEL_FUNCTIONS)
         if not isinstance(given, sympy.Basic):
             return exact_number(given)
         if isinstance(given, sympy.Lambda):
@@ -60,12 +65,13 @@ class Vocabulary:
         """The formula with its names kept, to show how it was read."""
         if not isinstance(given, str):
             return self.formula(given).xreplace(POSITIVE)
-        return parse_formula(given, partial(sympy.Symbol, real=True))
+        return parse_formula(given, partial(sympy.Symbol, real=True), _KERNEL_FUNCTIONS)
 
     def condition(self, given: Any) -> Boolean:
         if given is None:
             return sympy.true
         if isinstance(given, str):
+            _refuse_assignment(given, "Compare with ==, <= or >=, as in 'var1 == var2'.")
             return parse_condition(given, self.lookup)
         if isinstance(given, sympy.Expr) or not (isinstance(given, Boolean) and given.free_symbols):
             raise InputError(
@@ -90,6 +96,17 @@ class Vocabulary:
 
     def _renamed(self, expr: sympy.Expr) -> sympy.Expr:
         return expr.xreplace({symbol: self.lookup(symbol.name) for symbol in expr.free_symbols})
+
+
+def _refuse_assignment(text: str, advice: str) -> None:
+    """A single = is right only for a keyword, as in clip(rho, max=1)."""
+    if _LONE_EQUALS.search(text):
+        try:
+            parse_syntax(text)
+        except InputError:
+            raise InputError(
+                f"Cannot read {quoted(text)}, which has a single =. {advice}"
+            ) from None
 
 
 def _standard(expr: sympy.Basic) -> sympy.Expr:

@@ -1,7 +1,7 @@
-"""Where a wrong claim does hold, and whether a clip or an epsilon accounts for the rest."""
+"""Whether a clip or an epsilon accounts for the points at which a claim is wrong."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -16,8 +16,6 @@ from nngpverify.verification.claims.phrases import short
 Mask = NDArray[np.bool_]
 Guard = Callable[[float, Array, Array, Array], tuple[Array, Array, Array]]
 
-_LEAST_POINTS = 3
-_POSITIVE = "var1 > 0 and var2 > 0"
 # How each guard changes (var1, var2, rho), by the words for it.
 _GUARDS: dict[str, Guard] = {
     "rho clipped at 1 - {}": lambda e, a, b, r: (a, b, np.clip(r, e - 1, 1 - e)),
@@ -48,57 +46,6 @@ def correlations(points: Array) -> Array:
         rho = cov / np.where(var1 == var2, var1, np.sqrt(var1) * np.sqrt(var2))
     clipped: Array = np.clip(np.nan_to_num(rho), -1, 1)
     return clipped
-
-
-def where_it_holds(points: Array, wrong: Mask) -> Iterator[str]:
-    """The largest simple region in which no point that was tried is wrong."""
-    regions = {
-        text: int(inside.sum())
-        for text, inside in _regions(points, wrong)
-        if inside.sum() >= _LEAST_POINTS and not (inside & wrong).any()
-    }
-    if regions:
-        best = max(regions, key=regions.__getitem__)
-        yield f"It does hold at all {regions[best]} points tried with where='{best}'."
-        if best == "var1 == 1 and var2 == 1":
-            yield (
-                "So it is a formula for unit variance only, or it has a standard deviation where "
-                "a variance belongs."
-            )
-
-
-def _regions(points: Array, wrong: Mask) -> Iterator[tuple[str, Mask]]:
-    var1, var2, cov = points
-    rho, low, high = correlations(points), np.minimum(var1, var2), np.maximum(var1, var2)
-    positive = low > 0
-    named = {
-        "": np.ones_like(positive),
-        "abs(rho) < 1": positive & (np.abs(rho) < 1),
-        "cov != 0": cov != 0,
-        "cov >= 0": cov >= 0,
-        "cov <= 0": cov <= 0,
-        "cov > 0": cov > 0,
-        "cov < 0": cov < 0,
-        "var1 == var2": var1 == var2,
-        "var1 == 1 and var2 == 1": (var1 == 1) & (var2 == 1),
-        "var1 == var2 and cov == var1": (var1 == var2) & (cov == var1),
-        "cov == 0": positive & (cov == 0),
-    }
-    for text, inside in named.items():
-        if text:
-            yield text, inside
-        yield f"{text} and {_POSITIVE}".removeprefix(" and "), inside & positive
-    wrong = wrong & positive
-    inner = positive & (np.abs(rho) < np.abs(rho[wrong]).min(initial=1))
-    if (widest := np.abs(rho[inner]).max(initial=0)) >= 0.5:
-        yield f"abs(rho) <= {float(widest)}", inner
-    large = wrong & (high >= 1 / np.where(positive, low, 1))
-    inner = (low > low[wrong & ~large].max(initial=0)) & (high < high[large].min(initial=math.inf))
-    if inner.any() and high[inner].max() > 4 * low[inner].min():
-        least = f"min(var1, var2) >= {short(low[inner].min(), 17)}"
-        most = f"max(var1, var2) <= {short(high[inner].max(), 17)}"
-        text = f"{least if (wrong & ~large).any() else _POSITIVE}"
-        yield text + (f" and {most}" if large.any() else ""), inner
 
 
 def guard(suspect: Suspect, points: Array, claimed: Array, truth: Array, size: Array) -> list[str]:

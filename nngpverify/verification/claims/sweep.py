@@ -14,12 +14,16 @@ _POINTS, _POINTS_BY_QUADRATURE = 2**15, 2**8
 _BLOCK = 256  # code that integrates may take a large array for each point
 _SHARE_OF_TIME, _RESERVE = 0.1, 0.7
 _WORST_KEPT = 3
+_DIAGONAL_EVERY = 8
 
 
 def sweep(sparse: Measurement) -> Measurement:
     """The same points each time; slow code gets as many as fit in a tenth of its time."""
     count = _POINTS if sparse.question.is_elementary else _POINTS_BY_QUADRATURE
-    points = _blends(sparse.points[:, sparse.in_reach()], count, sparse.dtype)
+    reached = sparse.points[:, sparse.in_reach()]
+    points = _blends(reached, count, sparse.dtype)
+    if (variances := reached[:2][reached[:2] > 0]).size:
+        points[:, ::_DIAGONAL_EVERY] = _diagonal(variances, count // _DIAGONAL_EVERY, sparse.dtype)
     points = points[:, _is_asked(sparse, points)]
     clock, values, raised = sparse.code.clock, [], list[str]()
     reserve = max(clock.left - _SHARE_OF_TIME * clock.limit, _RESERVE * clock.limit)
@@ -65,6 +69,13 @@ def _blends(points: Array, count: int, dtype: Any) -> Array:
     largest = np.where(var1 == var2, 1, 1 - 3 * np.finfo(dtype).eps)  # no rounding past the edge
     edge = np.where(var1 == var2, var1, np.sqrt(var1) * np.sqrt(var2))
     return np.array([var1, var2, (np.clip(rho, -largest, largest) * edge).astype(dtype) + 0.0])
+
+
+def _diagonal(variances: Array, count: int, dtype: Any) -> Array:
+    """Equal variances of every size at rho = +-1, where one rounding can leave the domain."""
+    low, high, rng = variances.min(), variances.max(), np.random.default_rng(0)
+    sizes = np.clip(np.exp(rng.uniform(np.log(low), np.log(high), count)), low, high).astype(dtype)
+    return np.array([sizes, sizes, sizes * rng.choice([1, -1], count)], dtype=float)
 
 
 def _is_asked(sparse: Measurement, points: Array) -> Mask:

@@ -1,4 +1,5 @@
 import math
+import re
 import subprocess
 import sys
 import threading
@@ -28,7 +29,8 @@ def test_right_code_is_verified_as_sampled_with_its_accuracy():
         *("interior", "near rho = 1", "near rho = -1", "zero variance", "extreme scale")
     ]
     assert ulps["near rho = 1"] < 8 < 1e6 < ulps["near rho = -1"]
-    assert "returns inf" in report.summary  # var1*var2 overflows, beyond the verdict's range
+    assert "returns inf" in report.sections[0].summary  # var1*var2 overflows, beyond the range
+    assert "returns" not in report.summary
     assert report.plot().axes[0].get_xlabel().startswith("rho")
 
 
@@ -79,6 +81,34 @@ def test_a_narrow_fault_is_found_between_the_samples(is_faulty):
     report = nv.check("relu", lambda *point: relu(*point) + 1e-6 * is_faulty(*point))
     with np.errstate(all="ignore"):
         assert is_faulty(*np.array(report.counterexample))
+
+
+def erf(var1, var2, cov):
+    return 2 / np.pi * np.arcsin(2 * cov / (np.sqrt(1 + 2 * var1) * np.sqrt(1 + 2 * var2)))
+
+
+@pytest.mark.parametrize(
+    ("activation", "function", "pattern"),
+    [
+        ("erf", erf, r"max\(var1, var2\) <= 1e1[0-4]"),  # NaN starts near 2^52
+        ("relu", lambda *point: relu(*point, eps=1e-12), r"min\(var1, var2\) >= 1"),
+    ],
+)
+def test_a_suggested_where_is_round_and_holds(activation, function, pattern):
+    [where] = re.findall("where='(.*?)'", nv.check(activation, function).summary)
+    assert re.fullmatch(pattern, where)
+    assert nv.check(activation, function, where=where)
+
+
+def test_a_where_that_fails_its_own_check_is_not_suggested():
+    def faulty(var1, var2, cov):  # the grid shows the first fault, and only a sweep the second
+        return np.where((cov < 0) | ((var1 > 1500) & (var1 < 1600)), np.nan, cov)
+
+    assert "cov >= 0" not in nv.check("identity", faulty).summary
+
+
+def test_rounding_on_the_diagonal_is_found_at_any_scale():
+    assert nv.check("erf", erf, where="max(var1, var2) <= 1e19").verdict == "refuted"
 
 
 def test_the_sweep_keeps_to_where():

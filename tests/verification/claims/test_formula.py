@@ -1,5 +1,6 @@
 import json
 import math
+import time
 
 import pytest
 import sympy
@@ -172,7 +173,39 @@ def test_a_claim_with_the_bivariate_normal_cdf_is_refuted_too():
 def test_every_derived_kernel_and_its_slope_are_proved(activation):
     kernel = nv.derive(activation)
     assert nv.check(activation, kernel.expr).proved
-    assert nv.check(activation, kernel.diff("cov").expr, diff="cov").proved
+    for name in ("cov", "var1"):
+        assert nv.check(activation, str(kernel.diff(name).expr), diff=name).proved
+
+
+@pytest.mark.parametrize("activation", ["elu", "tanh"])
+def test_a_printed_kernel_can_be_read_back(activation):
+    assert nv.check(activation, str(nv.derive(activation).expr)).proved
+
+
+def test_only_claims_may_use_the_bivariate_normal_cdf():
+    assert nv.check("step", "Phi2(0, 0, rho)").proved
+    assert nv.check("step", "Phi2(0, 1, rho)").verdict == "refuted"
+    with pytest.raises(nv.InputError, match="Unknown function"):
+        nv.derive("Phi2(x, 0, 1/2)")
+
+
+def test_identical_factors_cancel_on_reading_but_other_holes_count():
+    assert nv.check("identity", "cov*(var1 - 7)/(var1 - 7)").proved
+    assert nv.check("identity", "cov*(var1^2 - 49)/(var1 - 7)/(var1 + 7)").counterexample[0] == 7
+
+
+@pytest.mark.parametrize(
+    ("stage", "verdict"), [("proves", "inconclusive"), ("what_it_is", "refuted")]
+)
+def test_a_formula_has_a_time_limit(monkeypatch, stage, verdict):
+    def forever(*_):
+        while True:
+            time.sleep(0.001)
+
+    claim = "cov" if stage == "proves" else "2*cov"
+    nv.check("identity", claim)  # fills the caches
+    monkeypatch.setattr(formula, stage, forever)
+    assert nv.check("identity", claim, timeout=2).verdict == verdict
 
 
 def test_no_account_is_given_that_does_not_fit():
@@ -227,6 +260,9 @@ def test_the_integral_overrules_a_false_proof(monkeypatch):
         ("cov", {"where": "var1 < 0"}, "No point"),
         ("cov", {"where": "cov^2 > var1*var2"}, "No point"),
         ("cov", {"where": nv.var1 > 0}, "no condition"),
+        ("cov", {"where": "var1 = var2"}, "Compare with =="),
+        ("T = cov", {}, "right-hand side"),
+        ("Phi2(0, rho)", {}, "cannot take the arguments"),
         ("cov", {"diff": "x"}, "Cannot differentiate"),
         ("cov", {"diff": "rho"}, "dT/drho is sqrt"),
         ("cov", {"scale": 0}, "scale is 0"),
