@@ -11,6 +11,7 @@ from nngpverify.codegen.evaluators import (
     numpy_functions,
     precise_functions,
 )
+from nngpverify.codegen.graph import Node, unless_infinite
 from nngpverify.codegen.python import STYLES
 from nngpverify.codegen.stable import parameter_nodes, stable_forms
 from nngpverify.codegen.statements import function_source
@@ -54,17 +55,20 @@ def _closed_functions(
     if target == "numpy":
         return numpy_functions(form, symbols, name)
     arguments = argument_names(symbols)
-    has_autodiff = target in ("jax", "torch")
+    parameters, has_autodiff = parameter_nodes(symbols), target in ("jax", "torch")
 
-    def function(suffix: str, forms: Sequence[ClosedForm], docstring: str = "") -> str:
-        outputs = stable_forms(forms, parameter_nodes(symbols))
+    def function(suffix: str, outputs: Sequence[Node], docstring: str = "") -> str:
         return function_source(
             f"_{name}{suffix}", arguments, outputs, docstring, STYLES[target], as_tuple=has_autodiff
         )
 
-    functions = [function("", [form])]
+    functions = [function("", stable_forms([form], parameters))]
     if not has_autodiff:
         return functions
+
+    def finite(forms: list[ClosedForm]) -> list[Node]:
+        nodes = stable_forms([*forms, *(form.finite_part() for form in forms)], parameters)
+        return list(map(unless_infinite, nodes[: len(forms)], nodes[len(forms) :]))
 
     def partial(*variables: str) -> ClosedForm:
         result = closed_form(expectation.diff(*(v for v in variables if v in NAMES)))
@@ -79,18 +83,22 @@ def _closed_functions(
         "hessian": lambda: [partial(*sorted((v, w))) for v in arguments for w in arguments],
     }
     chain = [f"_{name}"]
-    with suppress(OutOfReach, InputError):  # past the last level, autodiff takes over
+    with suppress(OutOfReach, InputError):
         for level, forms in levels.items():
-            functions.append(function(f"_{level}", forms(), f"The derived {level}, flattened."))
+            docstring = f"The derived {level}, flattened."
+            functions.append(function(f"_{level}", finite(forms()), docstring))
             chain.append(f"_{name}_{level}")
     return [*functions, *autodiff_wrapper(name, arguments, chain)]
 
 
 def autodiff_wrapper(name: str, arguments: Sequence[str], chain: Sequence[str]) -> list[str]:
     """`chain` names a function and its successive derivatives, each of which returns a tuple."""
-    links = "".join(f"    broadcasting({link}),\n" for link in chain)
+    links = "".join(f"    broadcasting({link}),\n" for link in [*chain, f"_{name}_beyond"])
     listed = ", ".join(arguments)
     return [
+        f"def _{name}_beyond({listed}):\n"
+        '    """Autodiff through the statements above would give a quiet wrong number."""\n'
+        f"    return (nan * ({' + '.join(arguments)}),) * {len(arguments) ** len(chain)}\n",
         f"_{name}_with_rules = differentiable(\n{links})\n",
         f"def {name}({listed}):\n    return _{name}_with_rules(*as_arrays({listed}))[0]\n",
     ]

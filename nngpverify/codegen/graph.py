@@ -131,6 +131,12 @@ def times(first: Node, second: Node) -> Node:
     return call("times", first, second)
 
 
+def unless_infinite(value: Node, otherwise: Node) -> Node:
+    if value is otherwise or value.value is not None:
+        return value if value is otherwise or value.label.is_finite else otherwise
+    return where(call("==", call("abs", value), sympy.oo), otherwise, value)
+
+
 def horner(coefficients: Sequence[Operand], argument: Node) -> Node:
     """The polynomial with these coefficients, lowest power first."""
     result = lift(0)

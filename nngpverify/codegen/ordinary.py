@@ -8,9 +8,9 @@ from collections.abc import Mapping
 import sympy
 
 from nngpverify.codegen.coordinates import ordinary
-from nngpverify.codegen.graph import Node, call, lift, product, walk
+from nngpverify.codegen.graph import Node, lift, walk
 from nngpverify.codegen.polynomials import RHO, SD
-from nngpverify.codegen.products import Factors
+from nngpverify.codegen.products import Factors, with_one_root
 from nngpverify.codegen.stable import StableBuilder
 from nngpverify.symbolic.edges import ClosedForm
 
@@ -39,12 +39,6 @@ class _Builder(StableBuilder):
         to_ends |= self._magnifies(powers)
         nodes += [(self.anywhere(base, None, to_ends), power) for base, power in powers.items()]
         nodes.append((self.at.cov, rho))
-        above, below = (_positive_powers([(n, sign * p) for n, p in nodes]) for sign in (1, -1))
+        above, below = (with_one_root([(n, sign * p) for n, p in nodes]) for sign in (1, -1))
         above = self.constant(factors.constant) * above * angular * (shape or 1)
         return above if below is lift(1) else above / below
-
-
-def _positive_powers(powers: list[tuple[Node, sympy.Rational]]) -> Node:
-    powers = [(node, power) for node, power in powers if power > 0]
-    root = call("sqrt", product(node for node, power in powers if power.q == 2))
-    return product(node ** int(power) for node, power in powers) * root

@@ -81,6 +81,7 @@ class Products(Polynomials):
 
         per_row = [self.constant(factors.constant), lift(1)]
         tame, growing = raised(self.at.rho, sympy.Integer(rho_power)) * (shape or 1), lift(1)
+        divisors: list[tuple[Node, sympy.Rational]] = []
         for base, power in powers.items():
             node = self.anywhere(base, self.degrees_of(base) if factors.bounded else None, to_ends)
             self.singular_at_zero |= power < 0 and base.xreplace(dict.fromkeys(SD, 0)) == 0
@@ -89,13 +90,17 @@ class Products(Polynomials):
             elif not factors.bounded:
                 growing *= raised(node, power)
             elif len(base.free_symbols & {*SD, RHO}) == 1:
-                per_row[base.has(SD[1])] *= raised(node, power)
+                if power < 0 and not self.shares_reciprocals:
+                    divisors.append((node, -power))
+                else:
+                    per_row[base.has(SD[1])] *= raised(node, power)
             else:
                 unit = call("sqrt", node) if power.q == 2 else node
                 (above if power > 0 else below).extend([unit] * abs(power.p))
         if shrinking > len(below) and above and sum(map(abs, sd)) <= 2:
             above[0], size = size * above[0], lift(1)  # or the rest would underflow before it
-        result = times(growing, product(per_row) * self._balanced(above, below) * tame)
+        result = product(per_row) * self._balanced(above, below) * tame
+        result = times(growing, result / with_one_root(divisors) if divisors else result)
         if is_singular:
             return _resized(times(result, angular), size)
         if sum(map(abs, sd)) > 2 or growing.value is None:  # these may overflow
@@ -179,6 +184,13 @@ class Products(Polynomials):
         result += horner(coefficients[divisions:], gap)
         result = times(result, raised(gap, sympy.Rational(2 * divisions - power, 2)))
         return result * raised(lift(2) - gap, sympy.Rational(-power, 2))
+
+
+def with_one_root(powers: list[tuple[Node, sympy.Rational]]) -> Node:
+    """The product of those whole and half powers that are positive."""
+    powers = [(node, power) for node, power in powers if power > 0]
+    root = call("sqrt", product(node for node, power in powers if power.q == 2))
+    return product(node ** int(power) for node, power in powers) * root
 
 
 def _is_mixed(polynomial: sympy.Expr) -> bool:

@@ -25,8 +25,9 @@ _EDGES = (
     "rho = +-1. At the edges the value is the limit, which may be infinite."
 )
 _AUTODIFF = (
-    "Autodiff gives the derived first and second partials, one-sided at the edges, and 0 in "
-    "place of one that is infinite."
+    "Autodiff gives the derived first and second partials, one-sided at the edges, and NaN "
+    "for higher ones. An infinite partial gives its finite part, which is what counts along the "
+    "diagonal."
 )
 
 

@@ -25,7 +25,7 @@ def expectation_values(expectation: Expectation, var1: Any, var2: Any, cov: Any)
     point = float_points(var1, var2, cov)
     if point[0].size == 0:
         return np.empty(point[0].shape)
-    expectation.require_convergence(float(np.max(var1)), float(np.max(var2)))
+    expectation.require_convergence(float(point[0].max()), float(point[1].max()))
     evaluator = generated(expectation)
     if evaluator is None:
         return pointwise.expectation_values(expectation, *point)[0]

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from nngpverify.model.arrays import Array, real_array
+from nngpverify.model.callables import vectorised
 from nngpverify.model.catalogue import CATALOGUE, standard_name
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.syntax import parse_syntax
@@ -41,6 +42,8 @@ class Activation:
         assume: Mapping[str, str] | None = None,
         name: str | None = None,
     ) -> None:
+        if assume is not None and not isinstance(assume, Mapping):
+            raise InputError(f"assume must be like {{'a': 'positive'}}; got {quoted(assume)}.")
         self._definition = definition
         self._assume = dict(assume or {})
         self._declared_kinks = tuple(np.unique(real_array(kinks, "kinks")).tolist())
@@ -151,7 +154,7 @@ class Activation:
     @cached_property
     def _float_function(self) -> Callable[[Any], Array]:
         if self.function is not None:
-            return _vectorised(self.function, self.name)
+            return vectorised(self.function, self.name)
         from nngpverify.model.definition import float_definition
 
         return float_definition(self.require_values().expr, self.pieces)
@@ -227,27 +230,3 @@ def _builtin(text: str) -> tuple[str, Fraction | None] | None:
     if (default := CATALOGUE[name].default) is None:
         return (name, None) if parameter is None else None
     return name, Fraction(default) if parameter is None else parameter
-
-
-def _vectorised(function: Callable[..., Any], name: str) -> Callable[[Any], Array]:
-    """A user's function on arrays, whether it takes arrays or one number at a time."""
-    probe = np.array([-0.7, 0.3, 1.1])
-    try:
-        takes_arrays = np.shape(function(probe.copy())) == probe.shape
-    except Exception:  # any failure here only means that it wants scalars
-        takes_arrays = False
-    apply = function if takes_arrays else np.vectorize(function, otypes=[np.float64])
-
-    def evaluate(points: Any) -> Array:
-        points = np.array(points, dtype=np.float64)  # a copy: the function may work in place
-        try:
-            with np.errstate(all="ignore"):
-                values = np.asarray(apply(points.ravel()), dtype=np.float64)
-        except Exception as error:
-            raise InputError(
-                f"The activation {name} raised {quoted(error, 120)}. It must map every real "
-                "number, or a NumPy array of them, to real numbers."
-            ) from error
-        return values.reshape(points.shape)
-
-    return evaluate

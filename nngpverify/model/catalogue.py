@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-_ANALYTIC = {"cos", "erf", "exp", "log", "sigmoid", "sin", "softplus", "sqrt", "tanh"}
+_ANALYTIC = {"cos", "erf", "exp", "log", "pi", "sigmoid", "sin", "softplus", "sqrt", "tanh"}
 
 
 class Named(NamedTuple):
@@ -35,6 +35,7 @@ CATALOGUE = {
     "relu6": Named("clip(x, 0, 6)"),
     "elu": Named("x if x > 0 else a*(exp(x) - 1)", default="1"),
     "selu": Named("1.0507009873554804934193349852946*elu(x, 1.6732632423543772848170429916717)"),
+    "gelu_tanh": Named("x*(1 + tanh(sqrt(2/pi)*(x + 0.044715*x^3)))/2"),
     "tanh": Named("tanh(x)"),
     "sigmoid": Named("1/(1 + exp(-x))"),
     "softplus": Named("log(1 + exp(x))"),

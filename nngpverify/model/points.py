@@ -13,6 +13,7 @@ NAMES = ("var1", "var2", "cov")
 # How far |rho| may pass 1 and still count as 1: what a long dot product can lose.
 ROUNDING = 2.0**-44
 ROUNDING_FLOAT32 = 2.0**-20
+_MAX_EXPONENT_BITS = 33_220
 
 
 class Point(NamedTuple):
@@ -69,7 +70,9 @@ def float_points(var1: Any, var2: Any, cov: Any) -> tuple[Array, Array, Array]:
 def exact_fraction(value: Any, name: str, outward: int = 0) -> Fraction:
     """An irrational number is cut far beyond any digits asked for, toward `outward` in size."""
     if hasattr(value, "_mpf_") and value._mpf_[3] >= 0:  # finite, from mpmath or SymPy
-        sign, mantissa, exponent, _ = value._mpf_
+        sign, mantissa, exponent, bits = value._mpf_
+        if abs(exponent + bits) > _MAX_EXPONENT_BITS:
+            raise InputError(f"{name} is past the limit of 1e-10000 to 1e10000 in size.")
         return int(-mantissa if sign else mantissa) * Fraction(2) ** int(exponent)
     if isinstance(value, int | Fraction):
         return Fraction(value)

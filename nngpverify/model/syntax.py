@@ -18,7 +18,7 @@ _ALLOWED = (
     *(ast.IfExp, ast.Call, ast.keyword, ast.Name, ast.Attribute, ast.Constant, ast.Load),
 )
 _LIBRARY_PREFIXES = {
-    *("np", "numpy", "jnp", "jax", "lax", "torch", "F", "nn", "functional", "tf"),
+    *("np", "numpy", "jnp", "jax", "lax", "torch", "F", "nn", "functional"),
     *("math", "mp", "mpmath", "sp", "sympy", "scipy", "special"),
 }
 # Signs that arrive with formulas pasted from papers.
@@ -131,10 +131,21 @@ class _Cleaner(ast.NodeTransformer):
                 f"Cannot read {quoted(self.text(node))}: a dot may only follow a library's name, "
                 "as in np.tanh(x)."
             )
+        if name == "gelu" and prefixes[-1] == "nn":  # JAX and Flax approximate by default
+            name = "gelu_tanh"
         return ast.Name(checked_name(name))
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         text = self.text(node)
+        options = {k.arg: k.value for k in node.keywords}
+        match self.text(node.func).split(".")[-1].lower(), node.args, options:
+            case "gelu", _, {"approximate": ast.Constant(True | False | "tanh" | "none" as way)}:
+                node.func = ast.Name("gelu_tanh" if way in (True, "tanh") else "gelu")
+                node.keywords = [k for k in node.keywords if k.arg != "approximate"]
+            case "clip" | "clamp" | "hardtanh", [value, low, high], _ if not options:
+                ends = map(ast.keyword, ("min", "max"), (low, high))
+                node.keywords = [k for k in ends if self.text(k.value) != "None"]
+                node.func, node.args = ast.Name("clip"), [value]
         self.generic_visit(node)
         if not isinstance(node.func, ast.Name):
             raise InputError(f"Cannot read {quoted(text)}: write * between factors.")

@@ -56,6 +56,8 @@ def run_tasks(
     work: Callable[[Task], Result], tasks: Iterable[Task], executor: Executor | None = None
 ) -> Iterator[Result]:
     """`work` on each task, in order. Only a few results are held, and Ctrl-C drops the rest."""
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InputError(f"executor must be a concurrent.futures.Executor; got {quoted(executor)}.")
     tasks = iter(tasks)
     first = list(islice(tasks, 2))
     threads = thread_count()

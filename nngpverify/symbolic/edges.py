@@ -8,7 +8,7 @@ import sympy
 from nngpverify.model.activation import Activation
 from nngpverify.model.definition import value_at
 from nngpverify.model.expectation import Expectation
-from nngpverify.model.symbols import var1, var2, x
+from nngpverify.model.symbols import cov, var1, var2, x
 from nngpverify.symbolic.derivation import derive
 
 INFINITE = sympy.Dummy("infinite", positive=True)  # unlike oo, it gives 0 when multiplied by 0
@@ -23,6 +23,21 @@ class ClosedForm:
     def diff(self, parameter: sympy.Symbol) -> "ClosedForm":
         edges = tuple(edge.diff(parameter) for edge in self.edges)
         return ClosedForm(self.inside.diff(parameter), edges, self.is_continuous)
+
+    def finite_part(self) -> "ClosedForm":
+        """Without the terms that blow up at |rho| = 1, and 0 at zero variance.
+
+        Those terms come from odd powers of sqrt(var1 var2 - cov^2) in the kernel. Along any path
+        that keeps the determinant at 0, or that the kernel is smooth along, they cancel.
+        """
+
+        def kept(expr: sympy.Expr) -> sympy.Expr:
+            if expr.is_Add or expr.is_Mul:
+                return expr.func(*map(kept, expr.args))
+            blows_up = expr.is_Pow and expr.exp.is_negative and expr.base == var1 * var2 - cov**2
+            return sympy.S.Zero if blows_up else expr
+
+        return ClosedForm(kept(self.inside), (sympy.S.Zero,) * 3, False)
 
 
 @lru_cache(maxsize=1024)

@@ -4,6 +4,7 @@ from fractions import Fraction
 from itertools import combinations_with_replacement
 from typing import Any
 
+import mpmath
 import numpy as np
 
 from nngpverify.kernel.kernel import precise_value
@@ -18,6 +19,7 @@ from nngpverify.verification.simulation_plan import telling_rows
 
 _TITLE = "Gram matrix"
 _MOST_ROWS = 4000
+_NEGLIGIBLE = mpmath.mpf("1e-400")
 
 
 def gram_section(net: Any, x: Array) -> Section:
@@ -78,7 +80,14 @@ def precise_gram(
             expectation = kernel_of(layer.activation)
             points = {(a, b): (kernel[a, a], kernel[b, b], kernel[a, b]) for a, b in pairs}
             values = {pair: precise_value(expectation, *p, digits) for pair, p in points.items()}
-            moments = {pair: exact_fraction(v, "T") for pair, v in values.items()}
+            # What float64 cannot hold is dropped: exp(-1/var) soon has billions of digits.
+            lives = [abs(values[a, a]) > _NEGLIGIBLE for a in range(len(rows))]
+            moments = {
+                (a, b): exact_fraction(
+                    v if lives[a] and lives[b] and abs(v) > _NEGLIGIBLE else 0, "T"
+                )
+                for (a, b), v in values.items()
+            }
         weight_var, bias_var = Fraction(layer.weight_var), Fraction(layer.bias_var)
         kernel = {pair: bias_var + weight_var * moment for pair, moment in moments.items()}
     return np.array([[float(kernel[min(a, b), max(a, b)]) for b in position] for a in position])

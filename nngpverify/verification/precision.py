@@ -11,8 +11,10 @@ import numpy as np
 from nngpverify.codegen.accuracy import ULP_STANDARD, condition_number, ulp_errors
 from nngpverify.codegen.evaluators import precise_evaluator
 from nngpverify.highprec.quadrature import integrate
+from nngpverify.highprec.sampling import is_float_only
 from nngpverify.kernel.kernel import Kernel
 from nngpverify.limit.values import expectation_values, generated, is_exact
+from nngpverify.model.activation import Activation
 from nngpverify.model.errors import AccuracyError
 from nngpverify.model.estimate import Estimate
 from nngpverify.model.expectation import Expectation
@@ -20,6 +22,8 @@ from nngpverify.model.limits import MAX_DIGITS
 from nngpverify.model.points import exact_point
 from nngpverify.model.precision import working_digits
 from nngpverify.report.data import Block, Curve, Plot, Section, Table, Verdict
+from nngpverify.series import hermite
+from nngpverify.series.integrand import integrand
 from nngpverify.symbolic.edges import closed_form
 from nngpverify.verification.derivation import with_partials
 
@@ -56,17 +60,19 @@ class _Case(NamedTuple):
 def precision_sections(kernel: Kernel, progress: Callable[[str, float], None]) -> list[Section]:
     """A kernel with no closed form has only the second: it is never held against itself."""
     closed = generated(kernel.expectation) is not None
-    digits = DIGITS + 2 if closed else 13 if kernel.activation.function is not None else 18
+    is_function = kernel.activation.function is not None
+    digits = DIGITS + 2 if closed else 18
+    if is_float_only(kernel.activation):
+        digits = 1  # it gives all the digits that it has, however few are asked for
     quantities, points = with_partials(kernel), _points(kernel, closed)
-    if kernel.activation.function is not None:  # it is known only to float64's digits
+    if is_function:  # it is known only to float64's digits
         quantities = [kernel, kernel.diff("cov")]
     cases = []
     try:
         for number, (point, rho) in enumerate(points):
-            progress(
-                f"Integrating {kernel.activation.name} to {digits} digits", number / len(points)
-            )
-            for quantity in quantities:
+            progress(f"Integrating {kernel.activation.name}", number / len(points))
+            # On the boundary, only a formula's derivatives can be integrated.
+            for quantity in quantities[: 1 if is_function and abs(rho) > 0.99 else None]:
                 reference = integrate(quantity.expectation, exact_point(*point), digits)
                 cases.append(_Case(quantity, point, rho, reference))
         sections = (
@@ -181,19 +187,28 @@ def _share(value: float, case: _Case) -> float:
     truth = float(_truth(case))
     if value == truth or not (math.isfinite(value) and math.isfinite(truth)):
         return 0.0 if value == truth else math.inf
-    expectation, scale = case.quantity.expectation, float(case.quantity.expectation.scale)
-    for order, var in zip(
-        (expectation.left_order, expectation.right_order), case.point, strict=False
-    ):
-        s = expectation.left
-        squares = (
-            expectation_values(Expectation(s, s, k, k), var, var, var) for k in range(order, -1, -1)
-        )
-        # A derivative with a spike has no finite size; the highest one that has stands in.
-        scale *= next(
-            (math.sqrt(m / var**k) for k, m in enumerate(squares) if m < math.inf), math.inf
-        )
-    return abs(value - truth) / max(scale, abs(truth), 1e-300)
+    expectation = case.quantity.expectation
+    orders = expectation.left_order, expectation.right_order
+    sizes = (_size(expectation.left, *side) for side in zip(orders, case.point, strict=False))
+    scale = float(expectation.scale) * math.prod(sizes)
+    scale, miss = max(scale, abs(truth), 1e-300), abs(value - truth)
+    if TOLERANCE * scale < miss <= 2 * case.reference.error:
+        raise AccuracyError(f"At {_described(case.point)}, integration is too coarse to decide.")
+    return miss / scale
+
+
+def _size(s: Activation, order: int, var: float) -> float:
+    """The root mean square of a derivative of s."""
+
+    def square(k: int) -> float:
+        return float(expectation_values(Expectation(s, s, k, k), var, var, var))
+
+    if (whole := square(order)) < math.inf:
+        return math.sqrt(whole)
+    # A spike has no finite size. The rest of it stands in, or else the highest derivative that has.
+    rest = hermite.norms(integrand(s, order), np.sqrt([var]))[0][0]
+    lower = (square(k) / var ** (order - k) for k in reversed(range(order)))
+    return max(float(rest), math.sqrt(next((m for m in lower if m < math.inf), math.inf)))
 
 
 def _extent(cases: list[_Case]) -> str:
@@ -210,7 +225,9 @@ def _described(point: Point) -> str:
 
 
 def _disagreement(case: _Case, who: str, value: Any) -> str:
+    digits = 17 if isinstance(value, float) else DIGITS + 2
     return (
         f"At (var1, var2, cov) = {_described(case.point)}, {who} gives {case.quantity.name} = "
-        f"{mpmath.nstr(value, DIGITS)}, and integration gives {case.reference}."
+        f"{mpmath.nstr(value, digits)}, and integration gives "
+        f"{mpmath.nstr(case.reference.value, digits)}."
     )

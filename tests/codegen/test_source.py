@@ -100,6 +100,36 @@ def test_autodiff_through_a_network_on_the_diagonal(load, target):
         assert np.asarray(grad(function)(x)).tolist() == [[2, 4]]
 
 
+@pytest.mark.parametrize(
+    ("formula", "target"),
+    [
+        ("x + sign(x)", "torch"),
+        ("relu(x) + x^2", "torch"),
+        pytest.param("relu(x) + x^2", "jax", marks=pytest.mark.slow),
+        *(
+            pytest.param(formula, "torch", marks=pytest.mark.slow)
+            for formula in (
+                "hardtanh",
+                "selu",
+                "x*(x > 1)",
+                "max(tanh(x), 0) + x",
+                "tanh(x)*(x > 1)",
+            )
+        ),
+    ],
+)
+def test_infinite_partials_cancel_along_the_diagonal(load, formula, target):
+    kernel = nv.derive(formula)
+    names = load(kernel.source(target), target)
+    grad, _, _, array = derivatives(names, target)
+    slope = grad(lambda q: names["kernel"](q, q, q))
+    below, middle, above = kernel(*[np.array([1.249, 1.25, 1.251])] * 3)
+    at = array(np.float64(1.25))
+    assert float(slope(at)) == pytest.approx((above - below) / 2e-3, abs=1e-5)
+    assert float(grad(slope)(at)) == pytest.approx((above - 2 * middle + below) / 1e-6, abs=1e-5)
+    assert math.isnan(grad(grad(slope))(at))
+
+
 @pytest.mark.parametrize("target", [*ARRAY_TARGETS, "mpmath"])
 def test_a_whole_network(load, target):
     net = nv.MLP(depth=3, activation=["erf", "relu", "relu"], weight_var=2.0, bias_var=0.125)

@@ -179,6 +179,7 @@ def test_inputs_of_other_types():
         (lambda net: net.nngp([1.0, 2.0]), "2-D"),
         (lambda net: net.nngp([[1.0, np.nan]]), r"x\[0, 1\] is nan"),
         (lambda net: net.nngp([[1.0]], [[1.0, 2.0]]), "columns"),
+        (lambda net: net.nngp([[1.0]], executor=4), "executor"),
         (lambda net: net.nngp([[1e200]]), "overflows at layer 1"),
         (lambda net: net.nngp(np.ones((10**6, 1))), r"8,000.*out="),
         (lambda net: net.nngp([[1.0]], out=np.empty((2, 2))), "shape"),

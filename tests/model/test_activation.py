@@ -31,6 +31,7 @@ VALUES = {
     "relu6": np.clip(X, 0, 6),
     "elu": np.where(X > 0, X, np.expm1(X)),
     "selu": 1.0507009873554805 * np.where(X > 0, X, 1.6732632423543772 * np.expm1(X)),
+    "gelu_tanh": X / (1 + np.exp(-((8 / np.pi) ** 0.5) * (X + 0.044715 * X**3))),
     "tanh": np.tanh(X),
     "sigmoid": SIGMOID,
     "softplus": SOFTPLUS,
@@ -56,6 +57,13 @@ def test_each_name_is_the_usual_function(name):
         ("F.leaky_relu(x, negative_slope=0.2)", "leaky_relu(x, 1/5)"),
         (" x\N{SUPERSCRIPT TWO} \N{MINUS SIGN} 2\N{MIDDLE DOT}x\n", "x^2 - 2*x"),
         ("-x^2", "-(x^2)"),
+        ("np.clip(x, 0, None)", "relu"),
+        ("F.hardtanh(x, -2, 3)", "clip(x, -2, 3)"),
+        ("np.logaddexp(0, x)", "softplus"),
+        ("jax.nn.gelu(x)", "gelu_tanh"),
+        ("jax.nn.gelu", "gelu_tanh"),
+        ("jax.nn.gelu(x, approximate=False)", "torch.nn.functional.gelu(x)"),
+        ("F.gelu(x, approximate='tanh')", "gelu_tanh"),
     ],
 )
 def test_formulas_as_people_type_them(typed, plain):
@@ -125,6 +133,12 @@ def test_a_divergent_expectation_is_never_a_number():
     for call in (kernel, kernel.evalf, lambda *_: net.nngp([[0.5]])):
         with pytest.raises(nv.InputError, match="diverges"):
             call(0.25, 0.25, 0.25)
+
+
+def test_a_pytorch_function_or_module():
+    torch = pytest.importorskip("torch")
+    assert nv.Activation(torch.tanh)(X) == pytest.approx(np.tanh(X), rel=1e-15)
+    assert np.array_equal(nv.Activation(torch.nn.ReLU(), kinks=[0])(X), VALUES["relu"])
 
 
 def test_an_activation_can_be_sent_to_another_process():

@@ -23,7 +23,7 @@ FAULTS = {
         ("codegen/angles.py", "by_side(shape, -shape)", "by_side(-shape, shape)"),
         ("codegen/fits.py", "_INVERSE_TOLERANCE = 2**55", "_INVERSE_TOLERANCE = 2**45"),
         ("codegen/preludes/numpy.py.in", "area <= 2e-6 * whole", "area <= 0.0"),
-        ("codegen/preludes/torch.py.in", "torch.where(s.isinf(), 0.0, s) for", "s for"),
+        ("symbolic/edges.py", "ClosedForm(kept(self.inside), ", "ClosedForm(0 * self.inside, "),
     ],
     "limit/test_gram.py": [
         ("codegen/builtin/relu.py", "0.01500527193595273", "0.01500527193695273"),

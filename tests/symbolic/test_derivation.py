@@ -10,7 +10,7 @@ import nngpverify as nv
 from nngpverify.model.catalogue import CATALOGUE
 from nngpverify.symbolic.certificate import certify
 
-NUMERICAL = {"tanh", "sigmoid", "softplus", "silu", "mish"}
+NUMERICAL = {"gelu_tanh", "tanh", "sigmoid", "softplus", "silu", "mish"}
 FAMILIES = {
     "rectified": ["{c}*relu(x)^{m}", "{c}*relu(-x)^{m}", "{c}*x^{n}", "{c}*step(x)"],
     "exponential": [

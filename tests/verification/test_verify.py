@@ -38,6 +38,24 @@ def test_the_main_job(activation):
     assert json.loads(report.to_json())["settings"]["weight_var"] == 1.5
 
 
+@pytest.mark.parametrize(
+    "activation",
+    [
+        np.tanh,
+        nv.Activation(lambda x: np.maximum(x, 0), kinks=[0]),
+        pytest.param("selu", marks=pytest.mark.slow),
+    ],
+)
+def test_python_functions_and_spikes_pass_the_numerical_steps(activation):
+    sections = precision.precision_sections(nv.derive(activation), quiet)
+    assert {section.verdict for section in sections} == {"verified"}, sections[-1].summary
+
+
+def test_a_kernel_that_vanishes_faster_than_float64_can_follow():
+    net = nv.MLP(depth=4, activation="relu(x - 1)")
+    assert gram_section(net, np.array([[1.0, 1.0], [1.0, 0.5]])).verdict == "verified"
+
+
 def test_a_wrong_closed_form_fails_its_certificate(monkeypatch):
     expression = derivation.expression
     monkeypatch.setattr(derivation, "expression", lambda e: expression(e) + nv.cov / 10**30)

@@ -37,12 +37,12 @@ def emit_quadrature(
         return *_precise(expectation, terms, integrals), []
     limit, notes = _range(expectation, terms, symbols)
 
-    def node(terms: Sum, goal: float) -> Node:
+    def node(terms: Sum, goal: float, finite: bool = False) -> Node:
         parts = []
         for term, scale in terms.items():
             if (choice := choose(term, symbols, limit, goal)) is None:
                 raise AccuracyError("no rule is accurate enough")
-            value = product_node(term, choice.rule, integrals)
+            value = product_node(term, choice.rule, integrals, finite)
             parts.append(value * resolved(term, choice.rule, integrals) * scale)
         return _guarded(total(parts), expectation, limit, integrals)
 
@@ -59,8 +59,6 @@ def emit_quadrature(
         for level, outputs in _levels(expectation, symbols, node, notes).items():
             chain.append(f"_{name}_{level}")
             last.append(integrals.source(chain[-1], ARGUMENTS, outputs, as_tuple=True))
-        last.append(_unknown(f"_{name}_beyond", symbols, len(chain)))
-        chain.append(f"_{name}_beyond")
     return integrals.module(last), [" ".join(notes)], chain
 
 
@@ -112,14 +110,14 @@ def _notes(limit: float, choice: Choice, error: float, count: int, symbols: Symb
 
 
 def _levels(
-    expectation: Expectation, symbols: Symbols, node: Callable[[Sum, float], Node], notes: list[str]
+    expectation: Expectation, symbols: Symbols, node: Callable[..., Node], notes: list[str]
 ) -> dict[str, list[Node]]:
     """The gradient and Hessian, flattened, as far as they exist and a rule is accurate."""
     levels: dict[str, list[Node]] = {}
     for order, level in enumerate(("gradient", "hessian"), 1):
         try:
             sums = [partial(expectation, v) for v in tuples((*NAMES, *symbols), repeat=order)]
-            levels[level] = [node(terms, _DERIVATIVE_GOAL) for terms in sums]
+            levels[level] = [node(terms, _DERIVATIVE_GOAL, finite=True) for terms in sums]
         except InputError:  # a derivative is unbounded at a kink, or too hard for every rule
             break
     notes.append(
@@ -127,13 +125,6 @@ def _levels(
         + (f"; lower ones agree with a finer rule to {USEFUL:g} or better." if levels else ".")
     )
     return levels
-
-
-def _unknown(name: str, symbols: Symbols, order: int) -> str:
-    """Autodiff through the rule itself would miss spikes, and give a quiet wrong number."""
-    arguments = argument_names(symbols)
-    results = f"(nan * ({' + '.join(arguments)}),) * {len(arguments) ** order}"
-    return f"def {name}({', '.join(arguments)}):\n    return {results}\n"
 
 
 def _guarded(value: Node, expectation: Expectation, limit: float, integrals: Integrals) -> Node:

@@ -19,6 +19,7 @@ from nngpverify.codegen.graph import (
     lift,
     times,
     total,
+    unless_infinite,
     variable,
     where,
 )
@@ -63,8 +64,11 @@ class _Given(NamedTuple):
         return where(call("==", VAR1, VAR2), 1, self.other * (lift(1) / self.sd))
 
 
-def product_node(product: Product, rule: Rule, integrals: Integrals) -> Node:
-    """A call of the function that computes this product."""
+def product_node(product: Product, rule: Rule, integrals: Integrals, finite: bool = False) -> Node:
+    """A call of the function that computes this product.
+
+    With `finite`, it leaves out what is infinite at the edges, as `ClosedForm.finite_part` does.
+    """
     f, g = product.left.pieces, product.right.pieces
     sine = _sine(_GAP).named("sine")
     terms = [integrals.product(f, g, rule, _SD1, _RHO * _SD2, sine * _SD2).named("smooth")]
@@ -84,13 +88,16 @@ def product_node(product: Product, rule: Rule, integrals: Integrals) -> Node:
     if meetings:
         small = call("vanishing_gap", _GAP).named("small")
         limit = call("limit_of", met_at(small * 4, True), met_at(small, True))
+        limit = lift(0) if finite else limit
         terms.append(where(call("==", _GAP, 0), limit, met_at(_GAP, False)).named("spikes"))
     means = (
         _mean(factor, variance, sd, rule, integrals).named("mean")
         for factor, variance, sd in zip(product, (VAR1, VAR2), (_SD1, _SD2), strict=True)
     )
     apart = call("|", call("|", call("==", VAR1, 0), call("==", VAR2, 0)), call("==", COV, 0))
-    body = where(apart.named("independent"), times(*means), total(terms))
+    independent = times(*means)
+    independent = unless_infinite(independent, lift(0)) if finite else independent
+    body = where(apart.named("independent"), independent, total(terms))
     return integrals.call(integrals.define("term", ARGUMENTS, as_array(body)), *ARGUMENTS)
 
 
