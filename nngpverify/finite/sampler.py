@@ -13,6 +13,7 @@ from nngpverify.model.arrays import Array, input_rows
 from nngpverify.model.errors import InputError, quoted
 from nngpverify.model.layers import Dense, is_generalised, per_layer, require_network
 from nngpverify.model.limits import whole_number
+from nngpverify.model.ties import restore_ties
 from nngpverify.model.vector import VectorActivation
 from nngpverify.runtime.memory import require_memory
 from nngpverify.runtime.threads import run_tasks, single_threaded_blas
@@ -139,11 +140,14 @@ class Sampler:
     def _draw_batch(self, rng: np.random.Generator) -> Iterator[LayerDraw]:
         first = self._first
         draw = LayerDraw(first.layer, 1, first.features, first.rows, first.products, first.root)
-        plan = zip(self.layers, self._rows, self._columns, self.exact, strict=True)
-        for layer, rows, width, exact in plan:
+        following = [*(layer.activation for layer in self.layers[1:]), None]
+        plan = zip(self.layers, self._rows, self._columns, self.exact, following, strict=True)
+        for layer, rows, width, exact, s in plan:
             if layer.activation is not None:
                 draw = LayerDraw(layer, draw.number + 1, layer.activation(draw.z), rows)
             (draw.draw_exact if exact else draw.draw_literal)(rng, self._batch, width)
+            if not layer.is_gaussian:
+                restore_ties(draw.z, layer, layer.spread(draw.features), s)
             yield draw
 
 

@@ -135,7 +135,7 @@ def _first_layer_powers(first: Dense, second: Dense, x: Array, copies: Sequence[
     totals = {orders: np.zeros((len(x), len(x))) for orders in wanted}
     for copy in copies:
         for points, weights in rule.nodes(copy):
-            h = s(rule.preactivations(x, points))
+            h = s(rule.preactivations(x, points, s))
             raised = {1: h * np.sqrt(weights / len(copies))}
             raised[2] = raised[1] * h
             raised[3] = raised[2] * h

@@ -24,12 +24,12 @@ _BATCH = 512  # panels at a time, to stay in cache
 _MAX_PANELS = 10**7
 
 
-def block(
+def factors(
     f: Integrand, first: Array, g: Integrand, second: Array, sign: float, gap: float, order: int
-) -> Array:
-    """E[f(u) g(v)] at |rho| = 1 - gap, for each sigma1 in `first` and sigma2 in `second`.
+) -> tuple[Array, Array]:
+    """A row for each sigma1 in `first`, and for each sigma2 in `second`, at |rho| = 1 - gap.
 
-    `sign` is that of rho. Each array lies within one octave.
+    Their products are E[f(u) g(v)]. `sign` is that of rho. Each array lies within one octave.
     """
     if not gap:
         meshes = mesh_for(f, first), mesh_for(g, second)
@@ -43,7 +43,7 @@ def block(
         z, roots = normal_rule(np.append(a.edges, sign * b.edges), reach, order)
         z = z.reshape(-1, order)
         left, right = a.at(z) * roots, b.at(sign * z) * roots
-    return np.asarray(left @ right.T)
+    return left, right
 
 
 class _Blur(NamedTuple):

@@ -16,7 +16,7 @@ from nngpverify.model.arrays import Array
 from nngpverify.model.errors import AccuracyError
 from nngpverify.runtime.threads import single_threaded_blas
 from nngpverify.series import chebyshev, quadrature
-from nngpverify.series.blur import block
+from nngpverify.series.blur import factors
 from nngpverify.series.hermite import Index
 from nngpverify.series.integrand import Integrand
 from nngpverify.series.mesh import mesh_for, octave
@@ -147,11 +147,14 @@ def _narrowed(interval: Interval, points: Array) -> Interval:
 def _relative(
     f: Integrand, first: Array, g: Integrand, second: Array, sign: float, gap: float
 ) -> tuple[Array, float]:
-    rows, columns = _norms(f, tuple(first))[:, None], _norms(g, tuple(second))
+    rows, columns = _norms(f, tuple(first))[:, None], _norms(g, tuple(second))[:, None]
     noise = mesh_for(f, first).noise + mesh_for(g, second).noise
-    return quadrature.refined(
-        f, lambda order: block(f, first, g, second, sign, gap, order) / rows / columns, noise
-    )
+
+    def block(order: int) -> Array:
+        left, right = factors(f, first, g, second, sign, gap, order)
+        return (left / rows) @ (right / columns).T  # scaled first, or the product may underflow
+
+    return quadrature.refined(f, block, noise)
 
 
 @lru_cache(maxsize=256)

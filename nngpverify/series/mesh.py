@@ -57,11 +57,13 @@ def standard_edges(f: Integrand, mesh: Mesh, scales: Array, blur: float) -> Arra
     local = np.minimum(np.append(widths, np.inf), np.append(np.inf, widths))
     grid = 2.0 ** np.floor(np.log2(np.maximum(local / np.abs(scales) / 1.5, 2 * blur)))
     kinks = (f.kinks / scales).ravel()
+    far = kinks[np.abs(kinks) > _REACH, None]
+    tails = (far + np.array([4.0, 12.0, 24.0]) / far).ravel()  # the density falls within 1 / z
     if blur:
         step = octave(3 * blur)
         count = math.ceil(8 * blur / step)
         kinks = (np.round(kinks / step)[:, None] + np.arange(-count, count + 1)).ravel() * step
-    return np.append(np.round(mesh.edges / scales / grid) * grid, kinks)
+    return np.append(np.round(mesh.edges / scales / grid) * grid, [*kinks, *tails])
 
 
 @lru_cache(maxsize=1024)

@@ -106,7 +106,10 @@ class _Run:
     def checks(self, limit: Array, draws: int | None, gaussian: bool) -> tuple[list[Section], int]:
         kernels = plan.recursion(self.net, self.x)
         diagonal = kernels.diagonal(0, 1, 2)
-        if ((diagonal != 0) & ((diagonal < SMALLEST**0.5) | (diagonal > LARGEST**0.5))).any():
+        positive = diagonal != 0
+        for number in plan.exact_layers(self.net):  # a 0 that follows has underflowed
+            positive[number] |= positive[number - 1]
+        if (positive & ((diagonal < SMALLEST**0.5) | (diagonal > LARGEST**0.5))).any():
             raise InputError("A variance lies outside 1e-70 to 1e70: rescale x or weight_var.")
         entries = len(self.x) * (len(self.x) + 1) // 2
         bar = threshold(2 * entries * self.net.depth * (len(self.samplers) + 1))

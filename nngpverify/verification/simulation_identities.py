@@ -41,7 +41,7 @@ class Conditional:
     @classmethod
     def given(cls, s: Activation, kernel: Array) -> "Conditional":
         mean = entry_values(kernel_of(s), kernel)
-        root = np.sqrt(mean.diagonal(0, -2, -1))
+        root = np.sqrt(np.maximum(mean.diagonal(0, -2, -1), 0.0))
         root = np.where((root**2 > SMALLEST) & (root**2 < LARGEST), root, 0.0)
         unit = root[..., :, None] * root[..., None, :]
         usable = unit > 0

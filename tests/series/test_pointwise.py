@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import erf, expit
 
+import nngpverify as nv
 from nngpverify.model.activation import Activation, as_activation
 from nngpverify.model.errors import AccuracyError, InputError
 from nngpverify.model.expectation import Expectation, kernel_of
@@ -329,3 +330,12 @@ def test_divergence_is_an_error():
     assert evaluate("exp(x^2)", 0.2, 0.2, 0.2)[0] == pytest.approx(math.sqrt(5), rel=1e-13)
     with pytest.raises(InputError, match="diverges"):
         evaluate("exp(x^2)", 0.1, [0.1, 0.25], 0)
+
+
+@pytest.mark.parametrize("sigma", [0.1, 0.03, 0.02663099, 0.02615637])
+def test_a_kink_far_in_the_tail(sigma):
+    found = nv.derive(nv.Activation(lambda x: np.maximum(x - 1, 0), kinks=[1]))(*[sigma**2] * 3)
+    with mpmath.workdps(40):
+        z = 1 / mpmath.sqrt(sigma**2)
+        exact = ((1 + z * z) * mpmath.ncdf(-z) - z * mpmath.npdf(z)) / (z * z)
+    assert found == pytest.approx(float(exact), rel=1e-11, abs=1e-320)

@@ -140,3 +140,9 @@ def test_no_width_is_advised_that_cannot_be_simulated():
     assert width_advice(32_768) == "try width 33000."
     for needed in (1.2e11, float("inf"), float("nan")):
         assert "smaller weight_var" in width_advice(needed)
+
+
+def test_a_variance_that_underflows_is_not_simulated():
+    section = simulation_section(nv.MLP(depth=3, activation="relu(x - 3)"), [[1.0, 0.5]])
+    assert section.verdict == "inconclusive"
+    assert "outside 1e-70" in section.summary

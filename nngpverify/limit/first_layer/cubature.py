@@ -11,9 +11,12 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from nngpverify.model.activation import Activation
 from nngpverify.model.arrays import Array
 from nngpverify.model.laws import Law
 from nngpverify.model.layers import Dense
+from nngpverify.model.ties import restore_ties, tie_points
+from nngpverify.series.integrand import Integrand
 
 COPIES = 8  # independent randomisations: their spread measures the error
 MOST_ATOMS = 2**18
@@ -78,8 +81,8 @@ class Cubature:
         for start in range(0, len(points), _CHUNK):
             yield points[start : start + _CHUNK], weights[start : start + _CHUNK]
 
-    def preactivations(self, x: Array, points: Array) -> Array:
-        """z^1 as (inputs, points). Scaling comes last, so that whole numbers cancel exactly."""
+    def preactivations(self, x: Array, points: Array, s: Activation | None = None) -> Array:
+        """z^1 as (inputs, points). What rounding moves off 0 or off a kink of s is put back."""
         layer = self.layer
         if layer.weight_var:
             z: Array = x @ points[:, : self.features].T
@@ -88,6 +91,7 @@ class Cubature:
             z = np.zeros((len(x), len(points)))
         if layer.bias_var:
             z += math.sqrt(layer.bias_var) * points[:, -1]
+        restore_ties(z, layer, x, s)
         return z
 
     @lru_cache(maxsize=COPIES)  # noqa: B019 - SciPy's quantiles can take seconds
@@ -127,6 +131,23 @@ class Cubature:
             strata = np.concatenate([strata, _POINTS - 1 - strata])
             points = np.hstack([table.take(strata[:, part]) for table, part in tables])
             yield points, np.full(2 * size, 0.5 / _POINTS)
+
+
+def at_points(f: Integrand, z: Array) -> Array:
+    """f where single points carry mass, so that its value at a kink counts.
+
+    s has its own value there. s' has none, and takes the smallest between its one-sided values.
+    """
+    values = f(z)
+    for point in tie_points(f.activation):
+        if not (tied := z == point).any():
+            continue
+        if f.order == 0:
+            values[tied] = f.activation(np.array([point]))[0]
+        elif point in f.activation.kinks:
+            sides = f(point + max(1e-15 * abs(point), 1e-30) * np.array([-1.0, 1.0]))
+            values[tied] = np.clip(0.0, sides.min(), sides.max())
+    return values
 
 
 def periodised(law: Law, t: Array) -> Nodes:

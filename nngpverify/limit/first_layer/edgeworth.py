@@ -16,6 +16,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermevander
 
 from nngpverify.limit.first_layer.cubature import periodised
+from nngpverify.limit.first_layer.roughness import fine_share, grid_error, grid_step
 from nngpverify.limit.values import expectation_values
 from nngpverify.model.arrays import Array
 from nngpverify.model.expectation import Expectation
@@ -28,7 +29,51 @@ from nngpverify.series.integrand import Integrand
 _RETREAT = 1e-5
 
 
-def remainders(layer: Dense, f: Integrand, x: Array) -> Array:
+def remainders(layer: Dense, f: Integrand, x: Array, most: float) -> tuple[Array, Array]:
+    """For each row, the error relative to E f(u)^2, and what `concentration` may add to a pair.
+
+    Rows whose error is already past `most` get no closer look.
+    """
+    size, in_pairs = _left_out(layer, f, x), np.zeros(len(x))
+    a, bias, sd = _shares(layer, x)
+    if not (kept := (size <= most) & (sd > 0)).any():
+        return size, in_pairs
+    a, bias, sd = a[kept], bias[kept], sd[kept]
+    terms = np.abs(_other_terms(layer, a, bias))
+    laws = map(_cumulants, (layer.weights, layer.biases))
+    strength = max(k[3] ** 2 + abs(k[4]) + abs(k[6]) / 30 for k in laws)
+    strength = min(strength, 1 + strength / 8)  # a characteristic function is at most 1
+    longest = 2 * terms.max(axis=1)  # in u - v, where a feature changes its sign
+    in_pairs[kept] = strength / 2 * fine_share(f, sd, longest, 3)
+    size[kept] += in_pairs[kept] * (terms**4).sum(axis=1) / 4  # the price of _RETREAT
+    if layer.weight_var and (gap := grid_step(layer.weights)):
+        step = gap * np.sqrt((a**4).sum(axis=1)) + 1e-100  # no grid through all terms is coarser
+        size[kept] += grid_error(f, sd, step, bias * layer.biases.is_gaussian)
+    return size, in_pairs
+
+
+def concentration(layer: Dense, x: Array, y: Array) -> Array:
+    """For each pair, 1 if one term is all that v leaves unexplained of u; near 0 if many are."""
+    (a, bias1, _), (b, bias2, _) = _shares(layer, x), _shares(layer, y)
+    rho = a @ b.T + np.outer(bias1, bias2)
+    a, b = _other_terms(layer, a, bias1), _other_terms(layer, b, bias2)
+    a2, b2 = a * a, b * b
+    ends = np.vecdot(a2, a2)[:, None] + np.vecdot(b2, b2)
+    odd, square = (a2 * a) @ b.T + a @ (b2 * b).T, rho * rho
+    # sum (a - rho b)^4 + sum (b - rho a)^4
+    fourth = ends * (1 + square**2) - 4 * rho * (1 + square) * odd + 12 * square * (a2 @ b2.T)
+    share: Array = fourth / 2 / (1 - square + 1e-7) ** 2  # 1e-7 absorbs rounding at rho = 1
+    return share.clip(0, 1)
+
+
+def _other_terms(layer: Dense, a: Array, bias: Array) -> Array:
+    """The coefficients of the weights and then the bias, with 0 for those that are Gaussian."""
+    return np.column_stack(
+        [a * (not layer.weights.is_gaussian), bias * (not layer.biases.is_gaussian)]
+    )
+
+
+def _left_out(layer: Dense, f: Integrand, x: Array) -> Array:
     """For each row, the size of the terms left out, relative to E f(u)^2.
 
     A term of order r multiplies the Gaussian density by a Hermite polynomial of norm sqrt(r!).
@@ -54,14 +99,6 @@ def remainders(layer: Dense, f: Integrand, x: Array) -> Array:
                 for r, d in left_out.items()
             )
         )
-    jumps = any(spike.order == 0 for spike in f.derivative(1).spikes)
-    if jumps:  # two rows that differ in one feature see that weight's own law
-        size += 0.01 * (sizes[0][3] + sizes[0][4]) * a.max(axis=1)
-    if (atoms := layer.weights.atoms) is not None and layer.weight_var:
-        # u may lie on a grid, which cumulants do not see. A Gaussian bias blurs it away.
-        step = np.diff(np.sort(atoms[0])).max() * np.sqrt((a**4).sum(axis=1)) + 1e-100
-        blur = np.exp(-2 * (np.pi * bias / step) ** 2) if layer.biases.is_gaussian else 1.0
-        size += blur * (step / 2 if jumps else step**2 / 12)
     return np.where((sd == 0) | ((sd > 1e-20) & (sd < 1e20)), size, np.inf)  # sd^8 must fit
 
 

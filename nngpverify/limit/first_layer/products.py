@@ -1,7 +1,7 @@
 """E[f(z^1_a) f(z^1_b)] under the first layer's true law, for f = s or its slope.
 
-An entry depends on its own two rows alone. It comes from the Edgeworth series if both rows are
-spread over enough features, and otherwise from a cubature rule.
+An entry depends on its own two rows alone. It comes from the Edgeworth series if that is accurate
+for both rows, and otherwise from a cubature rule.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nngpverify.limit.first_layer import edgeworth
-from nngpverify.limit.first_layer.cubature import COPIES, Cubature
+from nngpverify.limit.first_layer.cubature import COPIES, Cubature, at_points
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import InputError
 from nngpverify.model.layers import Dense
@@ -21,6 +21,7 @@ from nngpverify.series.integrand import Integrand
 
 STANDARD_ERRORS = 4  # in a reported error: with 8 copies, that is 99.5% confidence
 _ROUNDING = 1e-13
+_WORST_PAIR = 0.15  # the series serves a row only if no partner could raise its error past this
 
 
 class Products(NamedTuple):
@@ -42,7 +43,7 @@ class FirstLayer:
     def copies(self) -> Iterator[Products]:
         """Estimates whose mean is the answer, and whose spread gives `error`."""
         rule = Cubature(self.layer, self.x.shape[1])
-        series, remainders = self._series(rule)
+        series, errors = self._series(rule)
         sampled = np.isnan(series.squares)
         if not sampled.any():
             found: Iterator[Products] = iter([series] * COPIES)
@@ -52,12 +53,11 @@ class FirstLayer:
             yield from found
             return
         # The series is moved by its error, once in scale and once in angle, in all four ways.
-        left, right = self.sides(np.where(sampled, 0.0, remainders) / error_factor(COPIES))
         root1, root2 = self.sides(np.sqrt(np.abs(series.squares)))
-        shift = (left[:, None] + right) / 2
+        shift = errors.between / error_factor(COPIES)
         in_scale = shift * series.between
         in_angle = shift * (np.outer(root1, root2) - np.abs(series.between))
-        in_squares = np.where(sampled, 0.0, remainders) / error_factor(COPIES) * series.squares
+        in_squares = errors.squares / error_factor(COPIES) * series.squares
         for copy, (between, squares) in enumerate(found):
             one, other = (-1) ** copy, (-1) ** (copy // 2)
             moved = series.between + one * in_scale + other * in_angle
@@ -75,16 +75,16 @@ class FirstLayer:
         count = 0 if self.y is None else len(self.y)
         return values[: len(self.x)], values[len(values) - count :]
 
-    def _series(self, rule: Cubature) -> tuple[Products, Array]:
+    def _series(self, rule: Cubature) -> tuple[Products, Products]:
         """The Edgeworth series, with NaN wherever the rule is better, and its relative errors."""
         rows, (height, width) = self.rows, map(len, self.sides(self.rows))
         between, squares = np.full((height, width), np.nan), np.full(len(rows), np.nan)
-        unused = Products(between, squares), squares
+        unused = Products(between, squares), Products(between, squares)
         if rule.method != "sobol":
             return unused
         try:
-            remainders = edgeworth.remainders(self.layer, self.f, rows)
-            spread = remainders <= min(1e-4 * rule.features, 2e-2)  # where the two errors cross
+            most = min(1e-4 * rule.features, 2e-2)  # where the two errors cross
+            errors, spread = self._series_errors(most)
             if not spread.any():
                 return unused
             series = partial(edgeworth.products, self.layer, self.f)
@@ -98,7 +98,20 @@ class FirstLayer:
         if self.y is self.x:
             between[pairs[::-1]] = between[pairs]
         squares[spread] = own
-        return Products(between, squares), remainders
+        return Products(between, squares), errors
+
+    def _series_errors(self, most: float) -> tuple[Products, np.ndarray]:
+        """Relative errors, and the rows that the series serves."""
+        own, in_pairs = edgeworth.remainders(self.layer, self.f, self.rows, most)
+        spread = (own <= most) & (own + in_pairs <= _WORST_PAIR)
+        own = np.where(spread, own, 0.0)
+        between = np.add.outer(*self.sides(own)) / 2
+        if self.y is not None and spread.any():
+            with np.errstate(all="ignore"):
+                shares = edgeworth.concentration(self.layer, self.x, self.y)
+            added = shares * np.add.outer(*self.sides(in_pairs)) / 2
+            between += np.where(np.outer(*self.sides(spread)), added, 0.0)
+        return Products(between, own), spread
 
     def _sampled(self, rule: Cubature, wanted: np.ndarray, copy: int) -> Products:
         """One copy of the rule, on the entries that involve a wanted row."""
@@ -107,7 +120,8 @@ class FirstLayer:
         between, squares = np.zeros([len(side) for side in self.sides(rows)]), np.zeros(len(rows))
         with np.errstate(all="ignore"):
             for points, weights in rule.nodes(copy):
-                values = self.f(rule.preactivations(rows, points)) * np.sqrt(weights)
+                z = rule.preactivations(rows, points, self.f.activation)
+                values = at_points(self.f, z) * np.sqrt(weights)
                 squares += np.vecdot(values, values)
                 first, second = self.sides(values)
                 if 2 * wanted.sum() > len(rows):

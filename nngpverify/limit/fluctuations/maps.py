@@ -213,7 +213,7 @@ class FirstLayerMap(ElementwiseMap):
 
     def samples(self, replicate: int) -> Iterable[tuple[Array, Array]]:
         for points, weights in self.rule.nodes(replicate):
-            yield self.s(self.rule.preactivations(self.x, points).T), weights
+            yield self.s(self.rule.preactivations(self.x, points, self.s).T), weights
 
     @cached_property
     def _products(self) -> Products | None:

@@ -54,14 +54,16 @@ def first_layer_section(study: Study) -> Section:
             f"{study.draws * _NEURONS:,} simulated neurons match K^2 within noise, which is at "
             f"most {noise.max():.2%}."
         )
-    difference, told_apart = (
-        np.abs(claimed - universal).max(),
-        (np.abs(mean - universal) > noise).any(),
-    )
-    if not first.is_gaussian:
+    difference = np.abs(claimed - universal)
+    differs = difference > limit.error[at] / scale + 1e-9
+    missed = telling & differs & (np.abs(mean - universal) > noise)
+    told_apart = study.draws >= LEAST_DRAWS and missed.any()
+    if not first.is_gaussian and not differs.any():
+        summary += " Gaussian weights give the same kernel here, to within its error."
+    elif not first.is_gaussian:
         summary += (
-            f" The kernel of Gaussian weights differs by {difference:.2%}, and the draws "
-            f"{'rule it out' if told_apart else 'cannot rule it out'}."
+            f" The kernel of Gaussian weights differs by {100 * difference.max():.3g}%, and the "
+            f"draws {'rule it out' if told_apart else 'cannot rule it out'}."
         )
     table = Table(
         "K^2 = Cb + Cw E[s(z^1_a) s(z^1_b)], under the first layer's own law.",
