@@ -115,8 +115,8 @@ class _Run:
         bar = threshold(2 * entries * self.net.depth * (len(self.samplers) + 1))
         needed = plan.round_up(plan.neurons_needed(self.net, kernels, bar) / sum(self.samplers))
         needed = max(needed, plan.LEAST_DRAWS)  # fewer say little about a variance
-        if draws is None:
-            draws = min(max(needed, plan.USUAL_DRAWS), plan.MOST_DRAWS)
+        if draws is None:  # a long run is worth its time only if it can verify
+            draws = max(needed if needed <= plan.MOST_DRAWS else 0, plan.USUAL_DRAWS)
 
         moments, score = self._draw(draws, bar)
         checks = [self._fixed_layers(moments), self._identities(score, bar, draws, needed)]
