@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nngpverify.finite.factor import covariance_factor
+from nngpverify.finite.normals import normals
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import InputError
 from nngpverify.model.layers import Dense
@@ -68,7 +69,7 @@ class LayerDraw:
     def draw_exact(self, rng: np.random.Generator, networks: int, width: int) -> None:
         """With Gaussian weights the neurons are iid N(0, S): m normals each, and no matrix."""
         factor = self.exact_factor()
-        self.z = factor @ rng.standard_normal((networks, factor.shape[-1], width))
+        self.z = factor @ normals(rng, (networks, factor.shape[-1], width))
         if not self.layer.biases.is_gaussian:
             self._add_biases(rng)
 
@@ -78,11 +79,12 @@ class LayerDraw:
             features = self.layer.spread(self.features)
         _, inputs, fan_in = features.shape
         self.z = np.empty((networks, inputs, width))
+        sample = normals if self.layer.weights.is_gaussian else self.layer.weights.sample
         step = max(BLOCK // (networks * fan_in), inputs)
         with np.errstate(all="ignore"):
             for start in range(0, width, step):
                 part = self.z[:, :, start : start + step]
-                weights = self.layer.weights.sample(rng, (networks, part.shape[-1], fan_in))
+                weights = sample(rng, (networks, part.shape[-1], fan_in))
                 np.matmul(features, weights.mT, out=part)
             self.z *= math.sqrt(self.layer.weight_var / fan_in)
         self._add_biases(rng)
