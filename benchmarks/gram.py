@@ -69,15 +69,16 @@ def process_seconds(script):
 
 
 def peak_bytes():
-    """The rise in resident memory during one 6000-row Gram matrix, in a new process."""
+    """The rise in resident memory during one 6000-row Gram matrix, in a new Linux process."""
     script = """
-import resource, numpy as np, nngpverify as nv
+import pathlib, re, numpy as np, nngpverify as nv
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 net = nv.MLP(depth=10, activation="relu")
 x = np.random.default_rng(0).standard_normal((6000, 32))
 net.nngp(x[:600])
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+before = peak()
 net.nngp(x)
-print(1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before))
+print(1024 * (peak() - before))
 """
     return float(subprocess.check_output([sys.executable, "-c", script]))
 

@@ -24,7 +24,7 @@ def run_peer(script: str) -> str:
     if not python:
         raise SystemExit("Set NNGPVERIFY_PEER_PYTHON: docs/benchmarks.md says how.")
     finished = subprocess.run(
-        [python, "-c", _PREAMBLE + textwrap.dedent(script)],
+        [python, "-W", "ignore::UserWarning", "-c", _PREAMBLE + textwrap.dedent(script)],
         cwd=Path(__file__).parent.parent,
         stdout=subprocess.PIPE,
         text=True,

@@ -55,7 +55,9 @@ def reciprocal_root(squares: Array) -> Array:
 
 def signed_gaps(first: Inputs, second: Inputs, jit: bool) -> Array:
     """side * gap for every pair of rows. A zero row has rho = 0."""
-    state = first.rows @ second.rows.T
+    # NumPy's route for x @ x.T costs more in mirroring than it saves on few features.
+    thin = first is second and first.rows.shape[1] < 128
+    state = first.rows @ (second.rows.copy() if thin else second.rows).T
     norms = reciprocal_root(first.squares), reciprocal_root(second.squares)
     count = to_gaps(state, *norms, _NEAR, jit)
     own = np.flatnonzero(first.squares) if first is second else np.arange(0)

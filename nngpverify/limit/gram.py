@@ -59,11 +59,12 @@ class Tiling:
                     gaps, sd[top + start :][: len(gaps)], sd[left:][: gaps.shape[1]], self.jit
                 )
                 sums = gaps
-            if band == len(state):
-                state = sums
-            else:
-                state[part] = sums
-        return np.where(np.tri(len(state), dtype=bool), state, state.T) if on_diagonal else state
+            if not on_diagonal:
+                return sums
+            corner = sums[:, start:]
+            corner[...] = np.where(np.tri(len(corner), dtype=bool), corner, corner.T)
+            state[part], state[part[::-1]] = sums, sums.T
+        return state
 
     def spans(self, block: Block) -> Iterator[Span]:
         sizes = len(block.first.rows), len(block.second.rows)
