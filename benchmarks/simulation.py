@@ -47,7 +47,7 @@ def random_numbers(count: int, law: str = "gaussian") -> float:
 
 
 SHAPE = f"width {WIDTH}, depth {DEPTH}"
-FLOOR = "its random numbers alone"
+FLOOR = "its random numbers alone, from NumPy"
 CASES = [
     Case(
         f"One network: 4 inputs, {SHAPE}",

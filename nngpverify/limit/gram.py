@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -13,10 +14,11 @@ from nngpverify.limit.passes import from_gaps, transpose
 from nngpverify.limit.stages import Stage, recursion
 from nngpverify.model.arrays import Array
 from nngpverify.model.layers import Dense
-from nngpverify.runtime.threads import run_tasks
+from nngpverify.runtime.threads import run_tasks, single_threaded_blas
 
 # Entries times layers. Below this, NumPy finishes before Numba could even be imported.
 JIT_THRESHOLD = 100_000
+_WORTH_THREADS = 6_000_000  # a few milliseconds, below which starting them loses time
 _TILES_IN_A_BLOCK = 8
 
 Span = tuple[slice, slice]
@@ -82,12 +84,13 @@ class Tiling:
             if mirror is not None and not (mirror is out and span[0] == span[1]):
                 transpose(values, mirror[span[::-1]], self.jit)
 
-        if out.size * block.first.rows.shape[1] < 50_000 and out.shape <= self.shape:
-            for span in self.spans(block):  # too small for BLAS to use threads, or for us to
-                work(span)
-        else:
-            for _ in run_tasks(work, self.spans(block)):
-                pass
+        features, layers = block.first.rows.shape[1], sum(len(s.rows) for s in self.stages)
+        if out.size * (layers + features / 8) >= _WORTH_THREADS:
+            list(run_tasks(work, self.spans(block)))
+            return
+        tiny = out.size * features < 50_000  # BLAS would use one thread anyway
+        with nullcontext() if tiny else single_threaded_blas():
+            list(map(work, self.spans(block)))
 
 
 def diagonal(layers: tuple[Dense, ...], inputs: Inputs, ntk: bool) -> Array:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _IDENTITY = LayerCode("identity", 0.0)
 _TABULATED = LayerCode(TABULATED, 0.0)
-_IN_CACHE = 16_384
+_IN_CACHE = 65_536
 _KEPT_SERIES = 250_000  # rows times layers; beyond, each tile builds its own, to save 4 kB for each
 _MAX_CANCELLATION = 64  # of a closed form on the diagonal; past it, the series is more accurate
 _NO_NTK = np.zeros((1, 1))
