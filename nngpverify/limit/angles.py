@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nngpverify.codegen.helpers import complement
 from nngpverify.limit.passes import to_gaps
 from nngpverify.model.arrays import Array, require_finite
 from nngpverify.model.errors import InputError
@@ -69,11 +68,6 @@ def signed_gaps(first: Inputs, second: Inputs, jit: bool) -> Array:
         _refine(gaps, near, np.signbit(state), first, second)
         np.copysign(gaps, state, out=state)
     return state
-
-
-def correlations(state: Array) -> Array:
-    rho: Array = complement(state)
-    return rho
 
 
 def _refine(

@@ -22,14 +22,13 @@ from nngpverify.model.architecture import Architecture
 from nngpverify.model.arrays import Array
 from nngpverify.model.errors import InputError
 from nngpverify.model.estimate import Estimate
-from nngpverify.model.limits import whole_number
-from nngpverify.report.data import Section, Table, Verdict, overall
+from nngpverify.report.data import Section, Table, Verdict
 from nngpverify.verification import simulation_plan as plan
 from nngpverify.verification.architecture_expansion import expansion_section
 from nngpverify.verification.architecture_identity import Residuals
 from nngpverify.verification.simulation_identities import scores, threshold
+from nngpverify.verification.simulation_report import combined, out_of_reach
 
-_TITLE = "Simulated finite networks"
 WIDTHS = (64, 1024)
 _PILOT, _LEAST_DRAWS = 400, 200
 _ROUNDING = 1e-8
@@ -49,27 +48,15 @@ def simulation_section(
     simulated: Architecture | None = None,
 ) -> Section:
     """Draw `simulated` (by default `net`) on `x`, which are the user's `rows`."""
-    given = np.array(WIDTHS if widths is None else widths, dtype=object).ravel()
-    widths = sorted({whole_number("width", n) for n in given})
-    if not widths:
-        raise InputError(f"widths is empty. Give at least one, such as {list(WIDTHS)}.")
+    widths = plan.checked_widths(WIDTHS if widths is None else widths, WIDTHS)
     samplers = {n: Sampler(simulated or net, x, n) for n in widths}
     run = _Run(net, net.inputs(x), samplers, seed, executor, progress)
     try:
         checks, draws = run.checks(draws)
-    except InputError as error:  # the limit exists, so the input is sound
-        summary = f"The fluctuations around the limit are out of reach. {error}"
-        return Section(_TITLE, summary, "inconclusive", "statistical")
-    verdict = overall(checks)
-    opening = (
-        f"{draws:,} networks at each width of {', '.join(map(str, widths))}, on inputs "
-        f"{', '.join(map(str, rows))}. S^l is the covariance of layer l given the layer before."
-    )
-    blocks = [opening, *(block for check in checks for block in check.blocks)]
-    data = {"widths": widths, "draws": draws, "rows": rows, "seed": seed}
-    data |= {key: value for check in checks for key, value in check.data.items()}
-    summary = " ".join(check.summary for check in checks if check.verdict == verdict)
-    return Section(_TITLE, summary, verdict, "statistical", blocks, data)
+    except InputError as error:
+        return out_of_reach(error)
+    chosen = f"inputs {', '.join(map(str, rows))}"
+    return combined(checks, chosen, widths=widths, draws=draws, rows=rows, seed=seed)
 
 
 @dataclass(frozen=True)
@@ -205,7 +192,7 @@ def _neurons_needed(residuals: Array, bar: float) -> float:
     """For RESOLUTION at the noisiest layer, on its quietest input that has any variance."""
     deviations = np.sqrt(np.square(residuals[:, :, 0]).mean(axis=0)).diagonal(0, 1, 2)
     quietest = np.where(deviations > 1e-6, deviations, deviations.max(axis=1, keepdims=True))
-    return float(((bar + 3) * quietest.min(axis=1).max() / plan.RESOLUTION) ** 2)
+    return plan.neurons_to_resolve(float(quietest.min(axis=1).max()), bar)
 
 
 def _first_kernel(draws: Iterator[LayerDraw]) -> tuple[Array]:

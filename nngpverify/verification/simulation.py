@@ -19,7 +19,7 @@ from nngpverify.model.arrays import Array, input_rows
 from nngpverify.model.errors import InputError
 from nngpverify.model.layers import Network, require_network
 from nngpverify.model.limits import whole_number
-from nngpverify.report.data import Block, Section, Table, overall
+from nngpverify.report.data import Section, Table
 from nngpverify.verification import simulation_plan as plan
 from nngpverify.verification.simulation_expansion import (
     against_delta_method,
@@ -34,8 +34,8 @@ from nngpverify.verification.simulation_identities import (
     scores,
     threshold,
 )
+from nngpverify.verification.simulation_report import TITLE, combined, out_of_reach
 
-_TITLE = "Simulated finite networks"
 _ROUND = 2000  # draws held at a time
 
 
@@ -56,41 +56,29 @@ def simulation_section(
     gaussian = all(layer.is_gaussian for layer in require_network(net).layers[:-1])
     if widths is None:
         widths = plan.WIDTHS if gaussian else plan.LITERAL_WIDTHS
-    widths = sorted({whole_number("width", n) for n in np.array(widths, dtype=object).ravel()})
-    if not widths:
-        raise InputError("widths is empty. Give at least one, such as [64, 512, 4096].")
+    widths = plan.checked_widths(widths, plan.WIDTHS)
     draws = None if draws is None else whole_number("draws", draws)
     seed = whole_number("seed", seed, least=0)
     laws = [law for layer in net.layers for law in (layer.weights, layer.biases)]
     if heavy := [law for law in laws if not law.has_all_moments]:
         summary = f"Not simulated: {heavy[0]} lacks some moments, so neither theorem covers it."
-        return Section(_TITLE, summary, "inconclusive", "statistical")
+        return Section(TITLE, summary, "inconclusive", "statistical")
 
     limit = net.nngp(x[rows])  # type: ignore[attr-defined]
     samplers = {n: Sampler(simulated or net, x[rows], n) for n in widths}
     run = _Run(net, x[rows], rows, samplers, seed, executor, progress or (lambda *_: None))
     try:
         checks, draws = run.checks(limit, draws, gaussian)
-    except InputError as error:  # the limit exists, so the input is sound
-        summary = f"The fluctuations around the limit are out of reach. {error}"
-        return Section(_TITLE, summary, "inconclusive", "statistical")
+    except InputError as error:
+        return out_of_reach(error)
 
-    verdict = overall(checks)
     chosen = f"all {len(x)} inputs" if len(x) > 1 else "the one input"
     if len(rows) < len(x):
         chosen = (
             f"rows {', '.join(map(str, rows))} of {len(x):,} (the longest, the shortest, and those "
             "most and least aligned with the longest)"
         )
-    blocks: list[Block] = [
-        f"{draws:,} networks at each width of {', '.join(map(str, widths))}, on {chosen}. S^l is "
-        "the covariance of layer l given the layer before."
-    ]
-    blocks += [block for check in checks for block in check.blocks]
-    data = {"widths": widths, "draws": draws, "rows": rows, "seed": seed}
-    data |= {key: value for check in checks for key, value in check.data.items()}
-    summary = " ".join(c.summary for c in checks if c.summary and c.verdict in (verdict, None))
-    return Section(_TITLE, summary, verdict, "statistical", blocks, data)
+    return combined(checks, chosen, widths=widths, draws=draws, rows=rows, seed=seed)
 
 
 @dataclass(frozen=True)

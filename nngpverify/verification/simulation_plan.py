@@ -1,13 +1,16 @@
 """What to simulate: a few inputs, the widths, and enough draws. All is fixed before any draw."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from nngpverify.limit.moments import entry_values, first_kernel
 from nngpverify.model.arrays import Array
+from nngpverify.model.errors import InputError
 from nngpverify.model.expectation import kernel_of
 from nngpverify.model.layers import Network
+from nngpverify.model.limits import whole_number
 from nngpverify.verification.simulation_identities import Conditional
 
 MOST_ROWS = 4
@@ -17,6 +20,13 @@ _WIDEST = 1_000_000  # worth advising: a run then takes minutes
 RESOLUTION = 0.01  # "verified" needs the power to refute this error in any layer's weight variance
 _POWER = 3.0  # standard errors by which that error must clear the threshold
 LEAST_DRAWS, USUAL_DRAWS, MOST_DRAWS = 500, 1000, 20_000
+
+
+def checked_widths(given: Any, example: tuple[int, ...]) -> list[int]:
+    widths = sorted({whole_number("width", n) for n in np.array(given, dtype=object).ravel()})
+    if not widths:
+        raise InputError(f"widths is empty. Give at least one, such as {list(example)}.")
+    return widths
 
 
 def telling_rows(x: Array) -> list[int]:
@@ -57,7 +67,12 @@ def neurons_needed(net: Network, kernels: Array, limit: float) -> float:
         law = Conditional.given(net.activations[number - 1], kernels[number - 1])
         if law.usable.any():
             noise = max(noise, float(law.deviation.diagonal()[law.usable.diagonal()].min()))
-    return ((limit + _POWER) * noise / RESOLUTION) ** 2
+    return neurons_to_resolve(noise, limit)
+
+
+def neurons_to_resolve(noise: float, limit: float) -> float:
+    """For RESOLUTION to clear the threshold `limit`, given one neuron's relative deviation."""
+    return float(np.square((limit + _POWER) * noise / RESOLUTION))
 
 
 def width_advice(needed: float) -> str:

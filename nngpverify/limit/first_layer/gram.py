@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from nngpverify.limit.angles import correlations, reciprocal_root
+from nngpverify.codegen.helpers import complement
+from nngpverify.limit.angles import reciprocal_root
 from nngpverify.limit.first_layer.products import FirstLayer, Products, error
 from nngpverify.limit.gram import JIT_THRESHOLD
 from nngpverify.limit.stages import no_ntk, recursion
@@ -88,7 +89,7 @@ def _continued(
         stage.advance(state, tangent, 0, left)
     sd = np.sqrt(variances[-1])
     if tangent is None:
-        return np.asarray(correlations(state) * sd[:height, None] * sd[left : left + width])
+        return np.asarray(complement(state) * sd[:height, None] * sd[left : left + width])
     return tangent
 
 

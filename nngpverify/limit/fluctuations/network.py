@@ -12,11 +12,16 @@ from nngpverify.limit.fluctuations.expressions import Recursion, symbolic_recurs
 from nngpverify.limit.fluctuations.maps import ElementwiseMap, require_tensor
 from nngpverify.limit.fluctuations.observable import VectorFluctuations, vector_fluctuations
 from nngpverify.limit.fluctuations.pairs import unpack
-from nngpverify.limit.fluctuations.roots import root_derivative
+from nngpverify.limit.fluctuations.roots import root_covariance
 from nngpverify.limit.fluctuations.score import VectorMap
 from nngpverify.limit.fluctuations.sobol import Sobol, mean_and_error
 from nngpverify.limit.fluctuations.tensor import exact_entries, layer_maps, next_covariances
-from nngpverify.limit.fluctuations.transport import Distance, Expansion, predicted_distance
+from nngpverify.limit.fluctuations.transport import (
+    Distance,
+    Expansion,
+    PredictsDistance,
+    predicted_distance,
+)
 from nngpverify.limit.fluctuations.validity import (
     onset,
     require_gaussian_limit,
@@ -36,7 +41,7 @@ MAX_WIDTH = 2**62
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fluctuations:
+class Fluctuations(PredictsDistance):
     """S is the covariance of the output given the last hidden layer, and K is its limit.
 
     Everything holds to leading order in 1/n. Each `*_error` is the standard error of randomised
@@ -90,8 +95,7 @@ class Fluctuations:
     @cached_property
     def root_cov(self) -> Array:
         """The covariance of the entries of sqrt(S) (Proposition 3.1)."""
-        once = root_derivative(self.kernel, unpack(self._tensors[0].mean(axis=0), 0, 1))
-        return root_derivative(self.kernel, once.transpose(2, 3, 0, 1))
+        return root_covariance(self.kernel, unpack(self._tensors[0].mean(axis=0), 0, 1))
 
     @property
     def excess_kurtosis(self) -> Array:
@@ -106,15 +110,6 @@ class Fluctuations:
         """The exponent of the width in `w2`: -1, or -1/2 where the skew of the weights shows."""
         self._require_distance()
         return -1.0 if self.moments.third_aab is None and self.moments.skew_shift is None else -0.5
-
-    @property
-    def w2(self) -> float:
-        """The predicted W_2 between the `n_out` outputs on all inputs and their limit."""
-        return float(self.distance.at().value)
-
-    @property
-    def w2_error(self) -> float:
-        return float(self.distance.at().error)
 
     @cached_property
     def distance(self) -> Distance:

@@ -45,3 +45,8 @@ def root_derivative(kernel: Array, direction: Array) -> Array:
     roots = np.sqrt(np.where(null, np.inf, values))
     derivative: Array = vectors @ (turned / (roots[:, None] + roots)) @ vectors.T
     return derivative
+
+
+def root_covariance(kernel: Array, covariance: Array) -> Array:
+    """The covariance of the entries of sqrt(S), from that of the entries of S."""
+    return root_derivative(kernel, root_derivative(kernel, covariance).transpose(2, 3, 0, 1))

@@ -8,6 +8,7 @@ of Hermite polynomials e_alpha He_alpha along K's eigenvectors, and linearised t
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -52,6 +53,21 @@ class Distance:
         return Estimate(
             value, squares.std(ddof=1) / len(squares) ** 0.5 / 2 / value, "standard error"
         )
+
+
+class PredictsDistance(ABC):
+    @property
+    @abstractmethod
+    def distance(self) -> Distance: ...
+
+    @property
+    def w2(self) -> float:
+        """The predicted W_2 between the `n_out` outputs on all inputs and their limit."""
+        return float(self.distance.at().value)
+
+    @property
+    def w2_error(self) -> float:
+        return float(self.distance.at().error)
 
 
 def predicted_distance(terms: Expansion, n_out: int) -> Distance:

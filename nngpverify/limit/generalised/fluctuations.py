@@ -17,9 +17,14 @@ from nngpverify.codegen.loop import layer_code
 from nngpverify.finite.factor import covariance_factor
 from nngpverify.limit.fluctuations.maps import require_tensor
 from nngpverify.limit.fluctuations.pairs import pack, unpack
-from nngpverify.limit.fluctuations.roots import root_derivative
+from nngpverify.limit.fluctuations.roots import root_covariance
 from nngpverify.limit.fluctuations.sobol import Sobol, mean_and_error
-from nngpverify.limit.fluctuations.transport import Distance, Expansion, predicted_distance
+from nngpverify.limit.fluctuations.transport import (
+    Distance,
+    Expansion,
+    PredictsDistance,
+    predicted_distance,
+)
 from nngpverify.limit.generalised import blocks
 from nngpverify.limit.generalised.gram import features, gram_estimate, kernels_of, own_blocks
 from nngpverify.limit.generalised.vector import REPLICATES, is_tabulated
@@ -46,7 +51,7 @@ class _Replicates(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SampledFluctuations:
+class SampledFluctuations(PredictsDistance):
     """As `Fluctuations`, over the output's points. Each `*_error` is a standard error."""
 
     kernel: Array
@@ -93,8 +98,7 @@ class SampledFluctuations:
     @cached_property
     def root_cov(self) -> Array:
         """The covariance of the entries of sqrt(S)."""
-        once = root_derivative(self.kernel, self.cov)
-        return root_derivative(self.kernel, once.transpose(2, 3, 0, 1))
+        return root_covariance(self.kernel, self.cov)
 
     @cached_property
     def distance(self) -> Distance:
@@ -108,14 +112,6 @@ class SampledFluctuations:
         with single_threaded_blas():
             others = np.concatenate([coefficients(np.arange(count) != r) for r in range(count)])
             return Distance(count * coefficients(slice(None)) - (count - 1) * others)
-
-    @property
-    def w2(self) -> float:
-        return float(self.distance.at().value)
-
-    @property
-    def w2_error(self) -> float:
-        return float(self.distance.at().error)
 
     @cached_property
     def _covariances(self) -> Array:

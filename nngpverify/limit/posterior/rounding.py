@@ -33,14 +33,12 @@ def is_integrated(net: Any) -> bool:
 def kernel_error(problem: Problem) -> tuple[float, str]:
     """The error, and what to blame if it is large."""
     net, usual = problem.net, _IN_A_LAYER * (problem.net.depth + 2)
-    if is_generalised(net) and net.is_sampled:
+    if is_integrated(net):
         found = net.nngp_estimate(_spread(problem.inputs, _SAMPLED_ROWS))
-        cause = "a vector-valued activation is integrated by sampling"
-        return usual + _MARGIN * _of_matrix(found.error, found.value), cause
-    if not is_universal(net.layers):
-        found = net.nngp_estimate(_spread(problem.inputs, _SAMPLED_ROWS))
-        cause = "a non-Gaussian first layer is integrated numerically"
-        return usual + _of_matrix(found.error, found.value), cause
+        error = _of_matrix(found.error, found.value)
+        if is_generalised(net) and net.is_sampled:
+            return usual + _MARGIN * error, "a vector-valued activation is integrated by sampling"
+        return usual + error, "a non-Gaussian first layer is integrated numerically"
     usual += sum(_IN_A_SERIES - _IN_A_LAYER for s in net.activations if not layer_code(s))
     x = _spread(problem.x_train, _PROBED_ROWS)
     variance = problem.prior_variance(x)
